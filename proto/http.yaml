@@ -1,0 +1,30 @@
+# The JSON-over-HTTP route of each call in weir.v1.
+type: google.api.Service
+config_version: 3
+http:
+  rules:
+    - {selector: weir.v1.PolicyService.GetPolicy, get: /v1/policy}
+
+    - {selector: weir.v1.RuleService.CreateRule, post: /v1/rules, body: rule}
+    - {selector: weir.v1.RuleService.ListRules, get: /v1/rules}
+    - {selector: weir.v1.RuleService.GetRule, get: "/v1/rules/{name}"}
+    - {selector: weir.v1.RuleService.UpdateRule, patch: "/v1/rules/{name}", body: rule}
+    - {selector: weir.v1.RuleService.DeleteRule, delete: "/v1/rules/{name}"}
+    - {selector: weir.v1.RuleService.EnforceRule, post: "/v1/rules/{name}/enforce", body: "*"}
+    - {selector: weir.v1.RuleService.RevertRule, post: "/v1/rules/{name}/revert", body: "*"}
+    - {selector: weir.v1.RuleService.ListChanges, get: /v1/changes}
+
+    - {selector: weir.v1.EvidenceService.GetReport, get: "/v1/rules/{name}/report"}
+    - {selector: weir.v1.EvidenceService.StreamReport, post: /v1/reports/stream, body: "*"}
+    - {selector: weir.v1.EvidenceService.PreviewRule, post: /v1/preview, body: rule}
+    - {selector: weir.v1.EvidenceService.GetCurve, post: /v1/curve, body: "*"}
+    - {selector: weir.v1.EvidenceService.Suggest, get: /v1/suggestion}
+
+    - {selector: weir.v1.TrafficService.ListRoutes, get: /v1/routes}
+    - {selector: weir.v1.TrafficService.ListEvents, get: /v1/events}
+    - {selector: weir.v1.TrafficService.GetOverview, get: /v1/overview}
+    - {selector: weir.v1.TrafficService.ImportRequests, post: /v1/import, body: "*"}
+
+    - {selector: weir.v1.KeyService.CreateKey, post: /v1/keys, body: "*"}
+    - {selector: weir.v1.KeyService.ListKeys, get: /v1/keys}
+    - {selector: weir.v1.KeyService.RevokeKey, post: "/v1/keys/{name}/revoke", body: "*"}

@@ -1,0 +1,83 @@
+package shadow
+
+import (
+	"context"
+
+	"example.com/weir/authz"
+)
+
+// History is recorded traffic: policyd's store, or access logs. Times are Unix milliseconds.
+type History interface {
+	// Coverage describes what is held.
+	Coverage(ctx context.Context) (Coverage, error)
+	// Scan visits every request that matches route. Blocks of one Origin.Run arrive in the order
+	// of deciding, as do the requests in them; runs may interleave. visit is called from one
+	// goroutine at a time, and must not keep the block.
+	Scan(ctx context.Context, route authz.Route, visit func(*Block) error) error
+}
+
+// Block is consecutive matching requests of one origin, as columns of equal length.
+type Block struct {
+	Origin Origin
+	// TimeMs never falls within a block.
+	TimeMs []int64
+	Source []authz.Source
+	// Verdict is nil if no request has one. Otherwise each entry is 0 for none, or an index into
+	// Verdicts, plus one.
+	Verdict  []uint32
+	Verdicts []authz.Verdict
+	// Progress is the part of the scan that is done after this block, from 0 to 1.
+	Progress float64
+}
+
+// Origin is the state of the process that decided a block.
+type Origin struct {
+	Replica string
+	// Run names a process from start to stop. All imported logs share ImportedRun.
+	Run int64
+	// Epoch rises when the process drops all its windows.
+	Epoch int32
+	// PolicyVersion is the policy in hand, or 0. A rule was loaded if this is at least its since_version.
+	PolicyVersion int64
+	// ClockOffsetMs is the recorded time less the time that windows saw.
+	ClockOffsetMs int64
+}
+
+// ImportedRun is the run of requests that came from access logs.
+const ImportedRun int64 = 0
+
+// Coverage says what a history holds, and what it is known to lack.
+type Coverage struct {
+	// FromMs and ToMs are the first and last instants covered; both 0 for an empty history.
+	FromMs, ToMs int64
+	// Offline says that the span is a log's own, and need not reach the present.
+	Offline bool
+	// WholeSeconds says that some requests came from logs without fractions of a second.
+	WholeSeconds bool
+	Gaps         []Gap
+	Evictions    []Eviction
+	// TrimmedRuns lists the runs whose first requests have left retention, so that their windows
+	// were not empty where history begins.
+	TrimmedRuns []int64
+	// Names holds the host names behind named sources.
+	Names map[authz.Source]string
+}
+
+// Gap is a stretch of one run that is missing from history.
+type Gap struct {
+	Replica      string
+	Run          int64
+	FromMs, ToMs int64
+	// Requests is how many were lost, on all routes. It is 0 for a Tail, whose size is unknown.
+	Requests int64
+	// Tail says that the process ceased without a last batch. Nothing follows it in the run, so it
+	// cannot make replay differ from live.
+	Tail bool
+}
+
+// Eviction counts the live keys that a replica's memory budget pushed out of a rule's windows.
+type Eviction struct {
+	RuleID   int64
+	Revision int32
+	Keys     int64
+}
