@@ -1,0 +1,205 @@
+// Package sqldb opens and migrates a database, SQLite or PostgreSQL, so that one set of SQL with $1
+// placeholders serves both.
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite" // Registers the driver.
+)
+
+// poolSize bounds the connections of each pool.
+const poolSize = 8
+
+// Config says where the data lives. It is a kong flag group.
+type Config struct {
+	DataDir string `name:"data-dir" default:"weir-data" placeholder:"DIR" help:"Directory for SQLite files and generated credentials."`
+	URL     string `name:"database-url" placeholder:"URL" help:"PostgreSQL URL. Without it, data is kept in SQLite under --data-dir."`
+}
+
+// DB is an open, migrated database.
+type DB struct {
+	// Read is the pool for queries. On SQLite it refuses writes.
+	Read *sql.DB
+	// Postgres is false for SQLite.
+	Postgres bool
+
+	write *sql.DB
+}
+
+// Open opens the SQLite file <DataDir>/<name>.db, or the PostgreSQL database at URL, and applies the
+// migrations: files such as 001_rules.sql, in one directory anywhere in the file system.
+//
+// Migrations are written for SQLite. For PostgreSQL, BLOB becomes BYTEA, INTEGER PRIMARY KEY
+// AUTOINCREMENT an identity column, any other INTEGER a BIGINT, and WITHOUT ROWID is dropped. What
+// differs beyond that goes inside {{if .Postgres}}...{{else}}...{{end}}.
+func Open(ctx context.Context, config Config, name string, migrations fs.FS) (*DB, error) {
+	db := &DB{Postgres: config.URL != ""}
+	var err error
+	if db.Postgres {
+		err = db.openPostgres(ctx, config.URL, name, migrations)
+	} else {
+		err = db.openSQLite(ctx, config.DataDir, name, migrations)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the %s database: %w", name, err), db.Close())
+	}
+	return db, nil
+}
+
+func (db *DB) openPostgres(ctx context.Context, address, name string, migrations fs.FS) error {
+	config, err := pgx.ParseConfig(address)
+	if err != nil {
+		// The driver's message can quote a password.
+		return errors.New("--database-url must look like postgres://user:password@host:5432/database, and any file that it names must be readable")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 5 * time.Second
+	}
+	// Two pools, so that slow reads cannot starve a revert.
+	db.Read, db.write = limit(stdlib.OpenDB(*config), poolSize), limit(stdlib.OpenDB(*config), poolSize)
+	return db.migrate(ctx, name, migrations)
+}
+
+func (db *DB) openSQLite(ctx context.Context, dir, name string, migrations fs.FS) error {
+	path, err := filepath.Abs(filepath.Join(dir, name+".db"))
+	if err != nil {
+		return err
+	}
+	unlock, err := LockDir(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	// SQLite gives its side files the mode of the main one.
+	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil { //nolint:gosec // The operator names the directory.
+		_ = file.Close()
+	} else if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	open := func(options string, size int) (*sql.DB, error) {
+		source := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(10000)&" + options}
+		pool, err := sql.Open("sqlite", source.String())
+		if err != nil {
+			return nil, err
+		}
+		return limit(pool, size), nil
+	}
+	db.write, err = open("_txlock=immediate&_pragma=auto_vacuum(incremental)&_pragma=journal_mode(wal)"+
+		"&_pragma=synchronous(full)&_pragma=foreign_keys(on)&_pragma=journal_size_limit(67108864)", 1)
+	if err != nil {
+		return err
+	}
+	if db.Read, err = open("_pragma=query_only(on)", poolSize); err != nil {
+		return err
+	}
+	return db.migrate(ctx, name, migrations)
+}
+
+func limit(pool *sql.DB, size int) *sql.DB {
+	pool.SetMaxOpenConns(size)
+	pool.SetMaxIdleConns(size)
+	return pool
+}
+
+// LockDir creates dir, for its owner only, and waits until no other process holds it.
+func LockDir(dir string) (unlock func(), err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	handle, err := os.Open(dir) //nolint:gosec // The operator names the directory.
+	if err != nil {
+		return nil, err
+	}
+	unlock = func() { _ = handle.Close() }
+	if err := syscall.Flock(int(handle.Fd()), syscall.LOCK_EX); err != nil { //nolint:gosec // A descriptor fits an int.
+		unlock()
+		return nil, fmt.Errorf("lock %s: %w", dir, err)
+	}
+	return unlock, nil
+}
+
+// Tx runs write in a transaction, and commits if it returns nil. SQLite runs one at a time, so write
+// must not call Tx; PostgreSQL runs them side by side, at READ COMMITTED.
+func (db *DB) Tx(ctx context.Context, write func(*sql.Tx) error) error {
+	return transact(ctx, db.write, nil, write)
+}
+
+// Snapshot runs read in a transaction that sees the database as of one instant.
+func (db *DB) Snapshot(ctx context.Context, read func(*sql.Tx) error) error {
+	options := &sql.TxOptions{ReadOnly: true}
+	if db.Postgres {
+		options.Isolation = sql.LevelRepeatableRead
+	}
+	return transact(ctx, db.Read, options, read)
+}
+
+func transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions, body func(*sql.Tx) error) error {
+	tx, err := pool.BeginTx(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if err := body(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// Reclaim returns the space of deleted rows to the file system. PostgreSQL does that by itself.
+func (db *DB) Reclaim(ctx context.Context) error {
+	if db.Postgres {
+		return nil
+	}
+	// The pragma frees one page for each row that is read from it.
+	_, err := Query(ctx, db.write, func(*sql.Rows) (struct{}, error) { return struct{}{}, nil }, "PRAGMA incremental_vacuum")
+	if err == nil {
+		_, err = db.write.ExecContext(ctx, "PRAGMA wal_checkpoint(PASSIVE)")
+	}
+	return err
+}
+
+// Close closes both pools.
+func (db *DB) Close() error {
+	var err error
+	for _, pool := range []*sql.DB{db.Read, db.write} {
+		if pool != nil {
+			err = errors.Join(err, pool.Close())
+		}
+	}
+	return err
+}
+
+// Querier is a pool or a transaction.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Query returns what scan makes of each row.
+func Query[T any](ctx context.Context, from Querier, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := from.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	var all []T
+	for rows.Next() {
+		one, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, one)
+	}
+	return all, rows.Err()
+}
