@@ -18,7 +18,7 @@ type Route struct {
 
 const (
 	anyMethod     = "*"
-	maxRouteBytes = 1024
+	maxRouteBytes = 4096
 )
 
 // ParseRoute reads a route such as "POST /users/{id}/**"; a bare template means any method. host may

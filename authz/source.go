@@ -1,6 +1,7 @@
 package authz
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/fnv"
@@ -148,6 +149,26 @@ func (n Networks) Contains(addr netip.Addr) bool {
 		}
 	}
 	return false
+}
+
+// Client finds who is behind the trusted proxies n. Starting from the peer, it walks an
+// x-forwarded-for value from the right for as long as the address in hand is trusted. An entry that
+// is not an address ends the walk at the proxy that reported it.
+func (n Networks) Client(peer netip.Addr, forwardedFor []byte) netip.Addr {
+	for len(forwardedFor) > 0 && n.Contains(peer) {
+		comma := bytes.LastIndexByte(forwardedFor, ',')
+		entry := bytes.TrimSpace(forwardedFor[comma+1:])
+		forwardedFor = forwardedFor[:max(comma, 0)]
+		if len(entry) == 0 {
+			continue
+		}
+		addr := ParseAddr(entry)
+		if !addr.IsValid() {
+			break
+		}
+		peer = addr
+	}
+	return peer
 }
 
 // Strings gives each network in CIDR form.

@@ -96,7 +96,7 @@ func (t Target) DisplayPath() string {
 
 // Route is the narrowest route that matches t, in the form that ParseRoute accepts.
 func (t Target) Route() string {
-	return t.Method() + " " + t.Path()
+	return t.Method() + " " + strings.ReplaceAll(t.Path(), "/:", "/%3a")
 }
 
 type text interface{ ~string | ~[]byte }

@@ -1,0 +1,44 @@
+package authz
+
+import "math"
+
+// Limiter is one rule on one replica, for replay. It starts small and grows up to its budget. It is
+// not safe for concurrent use.
+type Limiter struct {
+	counter *counter
+	table   table
+	budget  int64
+	now     int64
+	evicted int64
+}
+
+// NewLimiter starts with empty windows.
+func NewLimiter(rule *Rule, budgetBytes int64) *Limiter {
+	l := &Limiter{counter: newCounter(rule, 1), budget: budgetBytes}
+	l.Reset()
+	return l
+}
+
+// Step judges and counts a request that matches the rule's route, and reports whether it is over.
+// An earlier time than the last is taken as the last.
+func (l *Limiter) Step(source Source, atMs int64, refusedByOther bool) (over bool) {
+	c := l.counter
+	if !c.rule.Applies(source) {
+		return false
+	}
+	l.now = max(l.now, atMs)
+	key := c.key(source)
+	e, over := c.judge(&l.table, key, l.now)
+	c.count(&l.table, key, e, l.now, over || refusedByOther)
+	return over
+}
+
+// Reset empties the windows and releases their memory.
+func (l *Limiter) Reset() {
+	l.table = newTable(l.budget, func(*counter) { l.evicted++ })
+	l.table.counters = []*counter{nil, l.counter}
+	l.now = math.MinInt64
+}
+
+// Evicted is how many live keys the budget has pushed out.
+func (l *Limiter) Evicted() int64 { return l.evicted }

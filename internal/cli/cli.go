@@ -1,0 +1,109 @@
+// Package cli holds what Weir's three programs share at their edge: flags, logging and signals.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize"
+)
+
+// Version is set by the linker in release builds.
+var Version = "dev"
+
+// Options make every flag a WEIR_* variable too. A flag with the tag secret:"" can also be read from
+// the file that WEIR_*_FILE names.
+func Options(name, description string) []kong.Option {
+	return []kong.Option{
+		kong.Name(name),
+		kong.Description(description),
+		kong.DefaultEnvars("WEIR"),
+		kong.Vars{"version": name + " " + Version},
+		kong.Resolvers(kong.ResolverFunc(secretFromFile)),
+	}
+}
+
+// VersionFlag adds --version to the grammar that embeds it.
+type VersionFlag struct {
+	Version kong.VersionFlag `help:"Print the version." env:"-"`
+}
+
+// Parse fills grammar from the command line and the environment, or exits with the reason.
+func Parse(name, description string, grammar any, options ...kong.Option) *kong.Context {
+	return kong.Parse(grammar, append(Options(name, description), options...)...)
+}
+
+func secretFromFile(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+	if !flag.Tag.Has("secret") {
+		return nil, nil
+	}
+	for _, variable := range flag.Envs {
+		path := os.Getenv(variable + "_FILE")
+		if path == "" {
+			continue
+		}
+		if os.Getenv(variable) != "" {
+			return nil, fmt.Errorf("set %s or %[1]s_FILE, not both", variable)
+		}
+		return ReadSecret(path)
+	}
+	return nil, nil
+}
+
+// ReadSecret reads a file that holds one secret, without the BOM or line ending that editors add.
+func ReadSecret(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	secret := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
+	if secret == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return secret, nil
+}
+
+// Bytes is a flag value such as "256MiB".
+type Bytes int64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (b *Bytes) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil || n > 1<<60 {
+		return fmt.Errorf("%q is not a size such as 256MiB", text)
+	}
+	*b = Bytes(n)
+	return nil
+}
+
+func (b Bytes) String() string { return humanize.IBytes(uint64(b)) }
+
+// Logging is the flags of a server's log.
+type Logging struct {
+	LogLevel  slog.Level `help:"debug, info, warn or error." default:"info"`
+	LogFormat string     `help:"text or json." enum:"text,json" default:"text"`
+}
+
+// Serve sets up the default logger and calls run, whose context ends at SIGINT or SIGTERM. A second
+// signal kills the process. If run fails, Serve exits with its error.
+func Serve(logging Logging, run func(context.Context) error) {
+	options := &slog.HandlerOptions{Level: logging.LogLevel}
+	var handler slog.Handler = slog.NewTextHandler(os.Stderr, options)
+	if logging.LogFormat == "json" {
+		handler = slog.NewJSONHandler(os.Stderr, options)
+	}
+	slog.SetDefault(slog.New(handler))
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx); err != nil {
+		slog.Error(err.Error())
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,94 @@
+// Package transport opens Weir's listeners and connections: addresses, TLS, and the rule that
+// credentials do not cross a network in plaintext.
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strings"
+	"time"
+)
+
+// Listen opens "host:port" or "unix:PATH". A socket left by a process that was killed is replaced.
+// The socket's directory decides who may connect.
+func Listen(addr string) (net.Listener, error) {
+	path, isUnix := strings.CutPrefix(addr, "unix:")
+	if !isUnix {
+		return net.Listen("tcp", addr)
+	}
+	if info, err := os.Stat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		conn, err := net.Dial("unix", path)
+		if err == nil {
+			return nil, errors.Join(fmt.Errorf("listen %s: address already in use", addr), conn.Close())
+		}
+		if err := os.Remove(path); err != nil {
+			return nil, err
+		}
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	//nolint:gosec // Envoy usually runs as another user.
+	if err := os.Chmod(path, 0o666); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// IsLocal reports whether addr is a loopback address or a Unix socket.
+func IsLocal(addr string) bool {
+	if strings.HasPrefix(addr, "unix:") || strings.HasPrefix(addr, "/") {
+		return true
+	}
+	host, _, err := net.SplitHostPort(addr)
+	if err != nil {
+		host = addr
+	}
+	ip, _ := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || ip.IsLoopback()
+}
+
+// Mesh is the flag that lets credentials leave the machine without Weir's own TLS.
+type Mesh struct {
+	MeshEncrypted bool `help:"A service mesh encrypts this program's connections, so credentials may be sent without TLS."`
+}
+
+// CheckPlaintext refuses to carry credentials without TLS on addr, unless it is local or a mesh
+// encrypts it. fix says how to turn TLS on.
+func (m Mesh) CheckPlaintext(addr, fix string) error {
+	if m.MeshEncrypted || IsLocal(addr) {
+		return nil
+	}
+	return fmt.Errorf("credentials would cross the network to or from %s in plaintext: %s, or pass --mesh-encrypted if a mesh encrypts the connection", addr, fix)
+}
+
+// ServeHTTP serves until ctx ends, then lets requests finish for a few seconds. It uses TLS if the
+// server has a TLSConfig.
+func ServeHTTP(ctx context.Context, server *http.Server, listener net.Listener) error {
+	failed := make(chan error, 1)
+	go func() {
+		if server.TLSConfig != nil {
+			failed <- server.ServeTLS(listener, "", "")
+		} else {
+			failed <- server.Serve(listener)
+		}
+	}()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		return server.Close()
+	}
+	return nil
+}
