@@ -28,6 +28,8 @@ type Block struct {
 	Verdicts []authz.Verdict
 	// Progress is the part of the scan that is done after this block, from 0 to 1.
 	Progress float64
+	// Last says that no more blocks of this run follow in the scan. It may come on an empty block.
+	Last bool
 }
 
 // Origin is the state of the process that decided a block.
@@ -50,6 +52,8 @@ const ImportedRun int64 = 0
 type Coverage struct {
 	// FromMs and ToMs are the first and last instants covered; both 0 for an empty history.
 	FromMs, ToMs int64
+	// Version changes whenever the stored requests do. 0 is unknown.
+	Version int64
 	// Offline says that the span is a log's own, and need not reach the present.
 	Offline bool
 	// WholeSeconds says that some requests came from logs without fractions of a second.
