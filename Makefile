@@ -1,0 +1,40 @@
+# Programs that are missing are installed into .tools/ by scripts/tools.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+BUF_BIN ?= buf
+GOLANGCI_LINT_BIN ?= golangci-lint
+
+# What `make test` runs, as in: make test PKG=./integration TESTFLAGS='-run Drain -v'
+PKG ?= ./...
+TESTFLAGS ?=
+
+.PHONY: build run test lint generate clean
+
+# Builds extauthz, policyd and weirctl into bin/.
+build:
+	go build -o bin/ ./cmd/...
+
+# Starts Envoy, Weir and a sample application, or yours: make run UPSTREAM=localhost:3000
+run: build
+	@scripts/tools envoy
+	@go build -o .tools/demo ./internal/demo
+	@exec .tools/demo
+
+# Results are never cached, because Go cannot see the binaries that tests start. Vet runs in lint.
+test:
+	@scripts/tools envoy redis-server postgres chromium helm etcd kube-apiserver
+	go test -race -count=1 -vet=off -timeout 15m $(TESTFLAGS) $(PKG)
+
+# golangci-lint includes go vet and gofmt.
+lint:
+	@scripts/tools buf golangci-lint
+	env $(BUF_BIN) lint
+	scripts/check-generated
+	env $(GOLANGCI_LINT_BIN) run
+
+generate:
+	@scripts/tools buf
+	env $(BUF_BIN) generate
+
+# Leaves weir-data/, which holds the rules and history of `make run`.
+clean:
+	rm -rf bin .tools
