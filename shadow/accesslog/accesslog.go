@@ -1,0 +1,116 @@
+// Package accesslog reads the access logs of proxies and web servers into a history that rules can
+// be replayed over, or that policyd can import.
+//
+// Every line is recognised by itself, so formats may be mixed. A Log takes 16 bytes a request, plus
+// one copy of each distinct target.
+package accesslog
+
+import (
+	"fmt"
+	"io"
+
+	"example.com/weir/authz"
+)
+
+// Input is one log, plain or gzip.
+type Input struct {
+	// Name stands for the input in messages.
+	Name   string
+	Reader io.Reader
+}
+
+// Options adjust reading. The zero value reads every known format.
+type Options struct {
+	// TrustedProxies are the peers whose x-forwarded-for is believed, as in the live service.
+	TrustedProxies authz.Networks
+	// Host is the host of requests whose line names none.
+	Host   string
+	Fields Fields
+}
+
+// Fields names the keys of a JSON log. Dots lead into nested objects. An empty name stands for the
+// keys that Istio, Envoy Gateway and Contour use.
+type Fields struct {
+	Time         string `name:"time-field" placeholder:"KEY" help:"JSON key of the time: RFC 3339, common log format or Unix. Dots lead into nested objects."`
+	Method       string `name:"method-field" placeholder:"KEY" help:"JSON key of the method."`
+	Path         string `name:"path-field" placeholder:"KEY" help:"JSON key of the path, the URL or the whole request line."`
+	Host         string `name:"host-field" placeholder:"KEY" help:"JSON key of the host."`
+	Client       string `name:"client-field" placeholder:"KEY" help:"JSON key of the peer's address."`
+	ForwardedFor string `name:"forwarded-for-field" placeholder:"KEY" help:"JSON key of the x-forwarded-for header."`
+}
+
+// Summary says what became of the lines that were read.
+type Summary struct {
+	// Lines is Requests plus the skipped lines. Blank lines are not counted.
+	Lines    int64    `json:"lines"`
+	Requests int64    `json:"requests"`
+	Formats  []string `json:"formats"`
+	// Skipped has one entry for each reason, in order of first appearance.
+	Skipped []Skip `json:"skipped"`
+	// Repeated names the inputs that were left out because an earlier one had the same content.
+	Repeated []string `json:"repeated"`
+}
+
+// Skip counts the lines that were left out for one reason, and locates the first.
+type Skip struct {
+	Reason string `json:"reason"`
+	Lines  int64  `json:"lines"`
+	File   string `json:"file"`
+	Line   int64  `json:"line"`
+}
+
+// String gives, for example, "3 lines: not in a known format (first at access.log:17)".
+func (s Skip) String() string {
+	if s.Lines == 1 {
+		return fmt.Sprintf("1 line: %s (%s:%d)", s.Reason, s.File, s.Line)
+	}
+	return fmt.Sprintf("%d lines: %s (first at %s:%d)", s.Lines, s.Reason, s.File, s.Line)
+}
+
+type format uint8
+
+const (
+	formatEnvoy format = iota
+	formatIstio
+	formatJSON
+	formatCommon
+	formatALB
+	formatCount
+)
+
+var formatNames = [formatCount]string{
+	formatEnvoy:  "Envoy text",
+	formatIstio:  "Istio text",
+	formatJSON:   "JSON",
+	formatCommon: "common or combined",
+	formatALB:    "AWS ALB",
+}
+
+const knownFormats = "Weir reads, plain or gzip: Envoy default text, Istio text and JSON, Envoy Gateway and Contour JSON, " +
+	"ingress-nginx, common, combined and AWS ALB. For other JSON, name the keys with --time-field, --method-field, " +
+	"--path-field and --client-field"
+
+// outcome is what a line turned out to be: a request, or a reason to skip it.
+type outcome uint8
+
+const (
+	isRequest outcome = iota
+	skipUnknown
+	skipMessage
+	skipTCP
+	skipMalformed
+	skipCut
+	skipTime
+	skipFields
+	outcomeCount
+)
+
+var skipReasons = [outcomeCount]string{
+	skipUnknown:   "not in a known format",
+	skipMessage:   "the proxy's own message",
+	skipTCP:       "a TCP or UDP connection",
+	skipMalformed: "no valid HTTP request",
+	skipCut:       "cut short",
+	skipTime:      "unreadable time",
+	skipFields:    "JSON without a time, method or path",
+}

@@ -1,0 +1,209 @@
+package accesslog_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/weir/authz"
+	"example.com/weir/shadow/accesslog"
+)
+
+const (
+	at        = ` [03/Mar/2026:12:00:00 +0000] `
+	start     = `[2026-03-03T12:00:00.250Z] `
+	envoyHead = start + `"POST /login?next=/ HTTP/2" 200 - 12 34 5 4 `
+	envoyLine = envoyHead + `"203.0.113.7" "curl/8.5" "7d1e" "Shop.example:443" "10.1.0.4:8080"`
+	istioHead = start + `"POST /login HTTP/1.1" 200 - via_upstream - "-" 12 34 5 4 `
+	istioTail = ` outbound|80||shop.prod.svc.cluster.local 10.1.0.2:41000 10.1.0.2:8443 203.0.113.7:55012 shop.example default`
+	istioLine = istioHead + `"198.51.100.1,203.0.113.7" "curl/8.5" "7d1e" "shop.example" "10.1.0.4:8080"` + istioTail
+	istioJSON = `{"authority":"shop.example","bytes_sent":34,"downstream_remote_address":"203.0.113.7:55012","method":"POST",` +
+		`"path":"/login","route_name":null,"start_time":"2026-03-03T12:00:00.250Z","user_agent":"a \"path\":\"/x\"","x_forwarded_for":"198.51.100.1"}`
+	albHead = `https 2026-03-03T12:00:02.900123Z app/shop/1f2e `
+	albRest = ` 10.1.0.4:80 0.001 2.6 0.000 200 200 12 34 "POST https://shop.example:443/login?a=b HTTP/1.1" "Mozilla/5.0 (X11; Linux)" ` +
+		`TLS_AES_128_GCM_SHA256 TLSv1.3 arn:aws:elasticloadbalancing:eu-west-1:1:targetgroup/shop/9a "Root=1-6-a" "shop.example" "-"`
+	albTail      = ` 0 2026-03-03T12:00:00.250000Z "forward" "-" "-" "10.1.0.4:80" "200" "-" "-" TID_1`
+	albLine      = albHead + `203.0.113.7:55012` + albRest + albTail
+	combinedLine = `203.0.113.7 - -` + at + `"POST /login HTTP/1.1" 200 34 "https://shop.example/" "Mozilla/5.0 (X11; Linux)"`
+
+	login       = "12:00:00.250 203.0.113.7 POST shop.example /login"
+	commonLogin = "12:00:00.000 203.0.113.7 POST - /login"
+)
+
+var requestLines = []struct{ name, line, want string }{
+	{"Envoy", envoyLine, login},
+	{"Envoy, the last forwarded address", envoyHead + `"198.51.100.1, 203.0.113.7" "-" "-" "shop.example" "-"`, login},
+	{"Envoy, no address", envoyHead + `"-" "-" "-" "shop.example" "-"`, "12:00:00.250  POST shop.example /login"},
+	{"Envoy, raw quotes", envoyHead + `"203.0.113.7" "a "b" "c" d" "7d1e" "shop.example" "10.1.0.4:80"`, login},
+	{"Envoy, escaped quotes", envoyHead + `"203.0.113.7" "a \"b\" \"c\" " "7d1e" "shop.example" "10.1.0.4:80"`, login},
+	{"Envoy, a backslash ends the agent", envoyHead + `"203.0.113.7" "a\" "7d1e" "shop.example" "10.1.0.4:80"`, login},
+	{"Envoy, a backslash ends the forwarded addresses", istioHead + `"a\" "-" "7d1e" "shop.example" "10.1.0.4:80"` + istioTail, login},
+	{"Envoy, added fields", envoyLine + ` "login-limit" "reject" true`, login},
+	{"Envoy, an upstream pipe", envoyHead + `"203.0.113.7" "-" "-" "shop.example" "/run/app.sock"`, login},
+	{"Envoy, cut in the agent", envoyHead + `"203.0.113.7" "cur`, "12:00:00.250 203.0.113.7 POST - /login"},
+	{"Envoy, cut in the address", envoyHead + `"203.0.113.7`, "12:00:00.250  POST - /login"},
+	{"Istio", istioLine, login},
+	{"Istio, a failure", start + `"POST /login HTTP/1.1" 503 UF,URX upstream_reset{TLS_error} - "TLS error: 1 2 3 x" 0 91 5 - "-" "-" "-" "shop.example" "-"` + istioTail, login},
+	{"Istio 1.6", start + `"POST /login HTTP/1.1" 200 - "-" "-" 12 34 5 4 "-" "-" "-" "shop.example" "10.1.0.4:80"` + istioTail, login},
+	{"Istio, IPv6", strings.Replace(istioLine, "203.0.113.7:55012", "[2001:db8:1:2::9]:55012", 1), "12:00:00.250 2001:db8:1:2:: POST shop.example /login"},
+	{"Istio JSON", istioJSON, login},
+	{"Istio JSON, cut after the time", istioJSON[:strings.Index(istioJSON, "user_agent")], login},
+	{"Envoy Gateway", `{":authority":"shop.example","method":"POST","start_time":"2026-03-03T12:00:00.250Z","x-envoy-origin-path":"\/l\u006fgin","x-forwarded-for":"203.0.113.7"}`, login},
+	{"Contour", `{"@timestamp": "2026-03-03T12:00:00.250Z", "authority": "shop.example", "downstream_remote_address": "203.0.113.7:1", "method": "POST", "path": "/login"}`, login},
+	{"ALB, by arrival", albLine, login},
+	{"ALB, no arrival time", albHead + `203.0.113.7:55012` + albRest, "12:00:02.900 203.0.113.7 POST shop.example /login"},
+	{"ALB, IPv6", albHead + `2001:db8:1:2:3:4:5:6:55012` + albRest + albTail, "12:00:00.250 2001:db8:1:2:: POST shop.example /login"},
+	{"combined", combinedLine, commonLogin},
+	{"common", `203.0.113.7 ident frank` + at + `"POST /login HTTP/1.0" 200 -`, commonLogin},
+	{"ingress-nginx", combinedLine + ` 120 0.004 [prod-shop-80] [] 10.1.0.4:80 34 0.004 200 7d1e`, commonLogin},
+	{"old ingress-nginx", `203.0.113.7 - [203.0.113.7] - -` + at + `"POST /login HTTP/1.1" 200 3`, commonLogin},
+	{"virtual host", `shop.example:443 ` + combinedLine, "12:00:00.000 203.0.113.7 POST shop.example /login"},
+	{"forwarded addresses as the client", `198.51.100.1, ` + combinedLine, commonLogin},
+	{"a user with spaces", `203.0.113.7 - Ann [QA] - Lee` + at + `"POST /login HTTP/1.1" 200 3`, commonLogin},
+	{"syslog", `Mar  3 12:00:00 web1 nginx: ` + combinedLine, commonLogin},
+	{"a host name", `Proxy-7.Example.NET - -` + at + `"GET / HTTP/1.0" 200 3`, "12:00:00.000 proxy-7.example.net GET - /"},
+	{"no client", `- - -` + at + `"GET / HTTP/1.0" 200 3`, "12:00:00.000  GET - /"},
+	{"a mapped address", `::ffff:` + combinedLine, commonLogin},
+	{"a zone to the west", strings.Replace(combinedLine, "12:00:00 +0000", "08:30:00 -0330", 1), commonLogin},
+	{"a zone to the east", strings.Replace(envoyLine, "12:00:00.250Z", "17:45:00.250+05:45", 1), login},
+	{"an absolute URL", `203.0.113.7 - -` + at + `"GET http://u:p@Shop.example:80?q=/x HTTP/1.1" 200 3`, "12:00:00.000 203.0.113.7 GET shop.example /"},
+	{"a URL in the query", `203.0.113.7 - -` + at + `"POST /login?to=http://a/b HTTP/1.1" 200 3`, commonLogin},
+	{"escapes", `203.0.113.7 - -` + at + `"GET /a\" b/\x22\xC3\x89\\ HTTP/1.1" 200 3`, "12:00:00.000 203.0.113.7 GET - /a%22%20b/%22%c3%a9%5c"},
+	{"HTTP/0.9", `203.0.113.7 - -` + at + `"POST /login" 200 3`, commonLogin},
+	{"CONNECT", `203.0.113.7 - -` + at + `"CONNECT a.example:443 HTTP/1.1" 405 3`, "12:00:00.000 203.0.113.7 CONNECT a.example /"},
+	{"cut after the request", `203.0.113.7 - -` + at + `"POST /login HTTP/1.1"`, commonLogin},
+}
+
+var skippedLines = []struct{ line, reason string }{
+	{`hello`, "not in a known format"},
+	{`[2026-03-03 12:00:00.123][1][info][main] [source/server/server.cc:404] "GET / HTTP/1.1"`, "the proxy's own message"},
+	{"2026-03-03T12:00:00.123456Z\tinfo\txdsproxy\tconnected to upstream", "the proxy's own message"},
+	{`I0303 12:00:00.123456       7 controller.go:190] "Configuration changes detected"`, "the proxy's own message"},
+	{`2026/03/03 12:00:00 [error] 31#31: *5 timed out, client: 203.0.113.7, request: "GET / HTTP/1.1"`, "the proxy's own message"},
+	{start + `"- - -" 0 - - - "-" 12 34 5 - "-" "-" "-" "-" "10.1.0.4:5432"` + istioTail, "a TCP or UDP connection"},
+	{`{"start_time":"2026-03-03T12:00:00.250Z","method":null,"path":null}`, "a TCP or UDP connection"},
+	{`[203.0.113.7]` + at + `TCP 200 12 34 0.004`, "a TCP or UDP connection"},
+	{start + `"- - HTTP/1.1" 400 DPE 0 11 0 - "-" "-" "-" "-" "-"`, "no valid HTTP request"},
+	{`203.0.113.7 - -` + at + `"-" 408 0`, "no valid HTTP request"},
+	{`203.0.113.7 - -` + at + `"\x16\x03\x01 /" 400 0`, "no valid HTTP request"},
+	{albHead + `203.0.113.7:1 - -1 -1 -1 400 - 0 272 "- http://shop.example:80- -" "-" - -`, "no valid HTTP request"},
+	{`203.0.113.7 - -` + at + `"POST /log`, "cut short"},
+	{`203.0.113.7 - - [03/Mar/2026:12:0`, "cut short"},
+	{`203.0.113.7 - -` + at + `"POST /log` + combinedLine, "cut short"},
+	{envoyLine[:40], "cut short"},
+	{istioJSON[:110], "cut short"},
+	{strings.Replace(combinedLine, "03/Mar", "30/Feb", 1), "unreadable time"},
+	{strings.Replace(combinedLine, "+0000", "CET", 1), "unreadable time"},
+	{strings.Replace(envoyLine, "T12", "T25", 1), "unreadable time"},
+	{`{"level":"info","time":"2026-03-03T12:00:00Z","msg":"ready"}`, "JSON without a time, method or path"},
+}
+
+var prefixes = []string{
+	"",
+	"\ufeff",
+	"\x00\x00 \t",
+	"[pod/gateway-5d8f/istio-proxy] ",
+	"[pod/gateway-5d8f/istio-proxy] 2026-03-03T13:14:15.123456789Z ",
+	"2026-03-03T13:14:15.123456789+01:00 stdout F ",
+}
+
+func TestRequestLines(t *testing.T) {
+	for _, c := range requestLines {
+		t.Run(c.name, func(t *testing.T) {
+			text := strings.Join(prefixes, c.line+"\r\n") + c.line
+			got := requests(read(t, accesslog.Options{}, text))
+			require.Equal(t, slices.Repeat([]string{c.want}, len(prefixes)), got)
+		})
+	}
+}
+
+func TestSkippedLines(t *testing.T) {
+	for _, c := range skippedLines {
+		log := read(t, accesslog.Options{}, combinedLine+"\n\n"+strings.Join(prefixes, c.line+"\n")+c.line)
+		require.Equal(t, []accesslog.Skip{{Reason: c.reason, Lines: int64(len(prefixes)), File: "a.log", Line: 3}}, log.Summary.Skipped, c.line)
+	}
+}
+
+// A cut may lose a request, its client or its host, but must never invent another.
+func TestCutAnywhere(t *testing.T) {
+	for _, line := range []string{envoyLine, istioLine, istioJSON, albLine, combinedLine} {
+		var text strings.Builder
+		for i := range len(line) + 1 {
+			text.WriteString(line[:i] + "\n")
+		}
+		for _, got := range requests(read(t, accesslog.Options{}, text.String())) {
+			require.Regexp(t, `^12:00:0(0.000|0.250|2.900) (203.0.113.7)? POST (-|shop.example) /login$`, got)
+		}
+	}
+}
+
+func TestTrustedProxies(t *testing.T) {
+	const chain = "198.51.100.1, 203.0.113.7, 10.0.0.8"
+	for _, line := range []string{
+		envoyHead + `"` + chain + `,10.0.0.9" "-" "-" "-" "-"`,
+		istioHead + `"` + chain + `" "-" "-" "-" "-" out - 10.1.0.2:80 10.0.0.9:4000 - -`,
+		`{"start_time":"2026-03-03T12:00:00Z","method":"GET","path":"/","downstream_remote_address":"10.0.0.9:1","x_forwarded_for":"` + chain + `"}`,
+		`10.0.0.9 - -` + at + `"GET / HTTP/1.1" 200 3 "-" "a \"b\" c" "` + chain + `"`,
+	} {
+		log := read(t, trusting(t, "10.0.0.0/24"), line)
+		require.Contains(t, requests(log)[0], " 203.0.113.7 ", line)
+		require.Empty(t, log.Warnings(route(t, "/**", "")))
+
+		log = read(t, accesslog.Options{}, line)
+		require.Contains(t, requests(log)[0], " 10.0.0.9 ", line)
+		require.Equal(t, "untrusted-proxy", log.Warnings(route(t, "/**", ""))[0].GetCode())
+	}
+	agent := `10.0.0.9 - -` + at + `"GET / HTTP/1.1" 200 3 "-" "203.0.113.7"`
+	require.Contains(t, requests(read(t, trusting(t, "10.0.0.0/24"), agent))[0], " 10.0.0.9 ")
+}
+
+func TestNamedFields(t *testing.T) {
+	options := trusting(t, "10.0.0.9")
+	options.Fields = accesslog.Fields{Time: "ts", Method: "req.method", Path: "req.url", Host: "req.host", Client: "peer.ip", ForwardedFor: "req.headers.xff"}
+	for _, when := range []string{
+		`"2026-03-03T13:00:00.250999+01:00"`, `"2026-03-03 12:00:00,25 UTC"`, `"03/Mar/2026:07:00:00.250 -0500"`,
+		`1772539200.25`, `"1772539200.250"`, `1772539200250`, `1772539200250999`, `1772539200250999999`, `1.77253920025e+12`,
+	} {
+		line := `{"ts":` + when + `,"path":"/other","peer.ip":"10.0.0.9","req":{"method":"post","url":"/login","host":"shop.example",` +
+			`"headers":{"xff":["198.51.100.1","203.0.113.7"]}}}`
+		require.Equal(t, []string{login}, requests(read(t, options, line)), when)
+	}
+
+	options = accesslog.Options{Fields: accesslog.Fields{Time: "t", Path: "request", Client: "ip"}}
+	log := read(t, options, `{"t":"2026-03-03 12:00:00","request":"POST /login HTTP/1.1","ip":"203.0.113.7"}`)
+	require.Equal(t, []string{commonLogin}, requests(log))
+	require.Equal(t, "no-time-zone", log.Warnings(route(t, "/**", ""))[0].GetCode())
+
+	_, err := accesslog.Read(t.Context(), inputs(istioJSON), accesslog.Options{Fields: accesslog.Fields{Client: "client_ip"}})
+	require.EqualError(t, err, `--client-field "client_ip": no JSON line has this key`)
+}
+
+func FuzzLines(f *testing.F) {
+	for i, c := range requestLines {
+		f.Add(prefixes[i%len(prefixes)] + c.line)
+	}
+	for _, c := range skippedLines {
+		f.Add(c.line)
+	}
+	options := trusting(f, "10.0.0.0/8", "203.0.113.0/24")
+	f.Fuzz(func(t *testing.T, text string) {
+		log := read(t, options, combinedLine+"\n"+text)
+		lines, last := log.Summary.Lines, int64(0)
+		for _, skip := range log.Summary.Skipped {
+			lines -= skip.Lines
+		}
+		for chunk := range log.Chunks() {
+			for _, ms := range chunk.GetTimeMs() {
+				require.GreaterOrEqual(t, ms, last)
+				lines, last = lines-1, ms
+			}
+			for _, target := range chunk.GetTargets() {
+				_, err := authz.ParseTarget(target)
+				require.NoError(t, err)
+			}
+		}
+		require.Zero(t, lines, "every line is a request or is skipped")
+	})
+}

@@ -1,0 +1,132 @@
+package accesslog
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+	"example.com/weir/shadow"
+)
+
+const blockRequests = 8192
+
+// Log is the requests of some access logs, in time order. Requests of the same instant keep the
+// order of the inputs and their lines. It is a shadow.History of one replica, safe for concurrent use.
+type Log struct {
+	Summary Summary
+
+	runs         []run
+	targets      *targetTable
+	names        map[authz.Source]string
+	tally        tally
+	wholeSeconds bool
+}
+
+// Coverage is the logs' own span, however old.
+func (l *Log) Coverage(context.Context) (shadow.Coverage, error) {
+	c := shadow.Coverage{FromMs: l.runs[0].baseMs, Offline: true, WholeSeconds: l.wholeSeconds, Names: l.names}
+	for _, r := range l.runs {
+		c.FromMs, c.ToMs = min(c.FromMs, r.baseMs), max(c.ToMs, r.timeMs(len(r.requests)-1))
+	}
+	return c, nil
+}
+
+// Scan visits the requests that match route. It fails if the route matches nothing only because it
+// is confined to a host and the logs name none.
+func (l *Log) Scan(ctx context.Context, route authz.Route, visit func(*shadow.Block) error) error {
+	matches, matched := l.match(route)
+	if !matched {
+		if n := l.missedForHost(route); n > 0 {
+			return fmt.Errorf("nothing matches the host %s. %s", route.Host(), hostAdvice(n, route))
+		}
+		return nil
+	}
+	block := shadow.Block{Origin: shadow.Origin{Run: shadow.ImportedRun}}
+	seen := 0
+	flush := func() error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		block.Progress = float64(seen) / float64(l.Summary.Requests)
+		err := visit(&block)
+		block.TimeMs, block.Source = block.TimeMs[:0], block.Source[:0]
+		return err
+	}
+	for ms, r := range merged(l.runs) {
+		if matches[r.target] {
+			if len(block.TimeMs) == blockRequests {
+				if err := flush(); err != nil {
+					return err
+				}
+			}
+			block.TimeMs, block.Source = append(block.TimeMs, ms), append(block.Source, r.source)
+		}
+		seen++
+	}
+	block.Last = true
+	return flush()
+}
+
+// match says which targets match route, and whether any does.
+func (l *Log) match(route authz.Route) (matches []bool, matched bool) {
+	matcher, scratch := route.Matcher(), make([]int32, 0, 4)
+	matches = make([]bool, len(l.targets.spots))
+	for i := range matches {
+		matches[i] = len(matcher.Match(scratch, l.targets.target(uint32(i)))) > 0
+		matched = matched || matches[i]
+	}
+	return matches, matched
+}
+
+// missedForHost counts the requests that might match a route with a host, if their lines named one.
+func (l *Log) missedForHost(route authz.Route) (missed int64) {
+	if route.Host() == "" || l.tally.hostless == 0 {
+		return 0
+	}
+	anyHost, _ := authz.ParseRoute(route.String(), "") // A route's own text is valid.
+	matches, _ := l.match(anyHost)
+	for i := range matches {
+		matches[i] = matches[i] && authz.Target(l.targets.target(uint32(i))).Host() == ""
+	}
+	for _, run := range l.runs {
+		for _, r := range run.requests {
+			if matches[r.target] {
+				missed++
+			}
+		}
+	}
+	return missed
+}
+
+func hostAdvice(missed int64, route authz.Route) string {
+	return fmt.Sprintf("The log names no host for %d of the requests on this route, so they do not match. If they were for %s, add --log-host %[2]s.",
+		missed, route.Host())
+}
+
+// Warnings says what limits an answer about route, beyond what Coverage and Scan show. The zero
+// Route asks about importing the whole log.
+func (l *Log) Warnings(route authz.Route) []*weirv1.Warning {
+	var warnings []*weirv1.Warning
+	warn := func(code, message string) {
+		warnings = append(warnings, &weirv1.Warning{Code: code, Message: message})
+	}
+	for _, name := range l.Summary.Repeated {
+		warn("repeated-log", name+" has the same content as an earlier input, and is counted once.")
+	}
+	if n := l.missedForHost(route); n > 0 {
+		warn("no-host", hostAdvice(n, route))
+	}
+	if route.String() == "" && l.tally.hostless > 0 {
+		warn("no-host", fmt.Sprintf("The log names no host for %d of its requests, so rules with a host will not match them. --log-host gives them one.",
+			l.tally.hostless))
+	}
+	if n := l.tally.zoneless; n > 0 {
+		warn("no-time-zone", fmt.Sprintf("The log gives no time zone for %d of its requests; their times are taken as UTC.", n))
+	}
+	if n := l.tally.behindProxy; n*2 > l.Summary.Requests {
+		warn("untrusted-proxy", fmt.Sprintf("%d of %d requests were forwarded by a private address, and are counted against it. "+
+			"If that is your load balancer, name it in --trusted-proxies.", n, l.Summary.Requests))
+	}
+	return warnings
+}

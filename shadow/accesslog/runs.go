@@ -1,0 +1,127 @@
+package accesslog
+
+import (
+	"cmp"
+	"container/heap"
+	"iter"
+	"math"
+	"slices"
+
+	"example.com/weir/authz"
+)
+
+// request is all that is kept of a line.
+type request struct {
+	source   authz.Source
+	target   uint32 // Its number in the targetTable.
+	offsetMs uint32 // From the run's base.
+}
+
+// run is requests from one chunk, in time order. A log is never sorted as a whole, which would take
+// a second copy: its runs are merged as they are read.
+type run struct {
+	baseMs   int64
+	requests []request
+}
+
+func (r *run) timeMs(i int) int64 { return r.baseMs + int64(r.requests[i].offsetMs) }
+
+// positionBits is room for the requests of a chunk, below a time that needs 43 bits.
+const positionBits = 21
+
+// batch gathers the requests of a chunk in file order.
+type batch struct {
+	keys     []uint64 // The time above the position, so that a plain sort is stable.
+	requests []request
+	text     []byte // The targets, end to end. Until flush, a request's target is where its text ends.
+}
+
+func (b *batch) add(e *entry, source authz.Source) {
+	b.text = authz.AppendTarget(b.text, e.method, e.host, e.path)
+	b.keys = append(b.keys, uint64(e.time.ms)<<positionBits|uint64(len(b.keys)))
+	b.requests = append(b.requests, request{source: source, target: uint32(len(b.text))})
+}
+
+// flush empties the batch into runs: one, unless it spans more time than an offset holds.
+func (b *batch) flush(targets *targetTable) []run {
+	targets.mu.Lock()
+	start := uint32(0)
+	for i := range b.requests {
+		end := b.requests[i].target
+		b.requests[i].target, start = targets.numberLocked(b.text[start:end]), end
+	}
+	targets.mu.Unlock()
+
+	slices.Sort(b.keys)
+	var runs []run
+	sorted := make([]request, len(b.keys))
+	for i, key := range b.keys {
+		ms := int64(key >> positionBits)
+		if i == 0 || ms-runs[len(runs)-1].baseMs > math.MaxUint32 {
+			runs = append(runs, run{baseMs: ms, requests: sorted[i:i]})
+		}
+		last := &runs[len(runs)-1]
+		r := b.requests[key&(1<<positionBits-1)]
+		r.offsetMs = uint32(ms - last.baseMs)
+		last.requests = append(last.requests, r)
+	}
+	b.keys, b.requests, b.text = b.keys[:0], b.requests[:0], b.text[:0]
+	return runs
+}
+
+// cursor is the next request of a run.
+type cursor struct {
+	ms      int64
+	run, at int32
+}
+
+func (c cursor) before(other cursor) bool {
+	return c.ms < other.ms || c.ms == other.ms && c.run < other.run
+}
+
+// merged yields the requests of runs with their times, in time order. Equal times keep the order of
+// the runs.
+func merged(runs []run) iter.Seq2[int64, request] {
+	return func(yield func(int64, request) bool) {
+		// waiting holds the runs that have not begun, so that the heap has only those that overlap.
+		waiting := make([]cursor, len(runs))
+		for i := range runs {
+			waiting[i] = cursor{ms: runs[i].baseMs, run: int32(i)}
+		}
+		slices.SortStableFunc(waiting, func(a, b cursor) int { return cmp.Compare(a.ms, b.ms) })
+		var open cursors
+		for len(open)+len(waiting) > 0 {
+			if len(waiting) > 0 && (len(open) == 0 || waiting[0].before(open[0])) {
+				heap.Push(&open, waiting[0])
+				waiting = waiting[1:]
+			}
+			next := &open[0]
+			r := &runs[next.run]
+			if !yield(next.ms, r.requests[next.at]) {
+				return
+			}
+			if next.at++; int(next.at) == len(r.requests) {
+				heap.Pop(&open)
+				continue
+			}
+			// At an equal time, the same run is still first.
+			if ms := r.timeMs(int(next.at)); ms != next.ms {
+				next.ms = ms
+				heap.Fix(&open, 0)
+			}
+		}
+	}
+}
+
+// cursors is a heap.Interface.
+type cursors []cursor
+
+func (c *cursors) Len() int           { return len(*c) }
+func (c *cursors) Less(i, j int) bool { return (*c)[i].before((*c)[j]) }
+func (c *cursors) Swap(i, j int)      { (*c)[i], (*c)[j] = (*c)[j], (*c)[i] }
+func (c *cursors) Push(x any)         { *c = append(*c, x.(cursor)) }
+
+func (c *cursors) Pop() any {
+	*c = (*c)[:len(*c)-1]
+	return nil
+}
