@@ -1,0 +1,82 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"example.com/weir/authz"
+	"example.com/weir/internal/sqldb"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const (
+	maxReasonChars  = 1000
+	defaultPageSize = 100
+	maxPageSize     = 1000
+
+	// systemActor makes the changes that no caller asked for.
+	systemActor = "weir"
+)
+
+// Edit says who makes a change and why, for the change log.
+type Edit struct{ Actor, Reason string }
+
+func (e Edit) check() error {
+	if utf8.RuneCountInString(e.Reason) > maxReasonChars || !utf8.ValidString(e.Reason) || strings.ContainsFunc(e.Reason, unicode.IsControl) {
+		return &authz.FieldError{Field: "reason", Value: e.Reason, Problem: fmt.Sprintf("must be one line of at most %d characters", maxReasonChars)}
+	}
+	return nil
+}
+
+func (t *txn) log(ctx context.Context, by Edit, c *weirv1.Change) error {
+	return t.exec(ctx, `INSERT INTO changes (time_ms, actor, kind, name, action, revision, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
+		t.options.Now().UnixMilli(), by.Actor, c.GetKind(), c.GetName(), c.GetAction(), c.GetRevision(), c.GetDetail(), by.Reason)
+}
+
+func ruleChange(rule *weirv1.Rule, action, detail string) *weirv1.Change {
+	return &weirv1.Change{Kind: "rule", Name: rule.GetName(), Revision: rule.GetRevision(), Action: action, Detail: detail}
+}
+
+// ListChanges reads a page of the change log, newest first.
+func (s *Store) ListChanges(ctx context.Context, req *weirv1.ListChangesRequest) (*weirv1.ListChangesResponse, error) {
+	size := int(cmp.Or(req.GetPageSize(), defaultPageSize))
+	if err := authz.CheckRange("pageSize", int64(size), 1, maxPageSize); err != nil {
+		return nil, err
+	}
+	before := int64(math.MaxInt64)
+	if token := req.GetPageToken(); token != "" {
+		var err error
+		if before, err = strconv.ParseInt(token, 10, 64); err != nil {
+			return nil, &authz.FieldError{Field: "pageToken", Value: token, Problem: "must be the nextPageToken of an earlier answer"}
+		}
+	}
+	filter, args := "", []any{before, size + 1}
+	if name := req.GetRule(); name != "" {
+		if err := authz.CheckName(name); err != nil {
+			return nil, err
+		}
+		filter, args = "AND kind = 'rule' AND name = $3", append(args, name)
+	}
+	var ids []int64
+	changes, err := sqldb.Query(ctx, s.db.Read, func(rows *sql.Rows) (*weirv1.Change, error) {
+		var id, timeMs int64
+		c := &weirv1.Change{}
+		err := rows.Scan(&id, &timeMs, &c.Actor, &c.Kind, &c.Name, &c.Action, &c.Revision, &c.Detail, &c.Reason)
+		ids, c.Time = append(ids, id), timestamp(timeMs)
+		return c, err
+	}, "SELECT id, time_ms, actor, kind, name, action, revision, detail, reason FROM changes WHERE id < $1 "+filter+" ORDER BY id DESC LIMIT $2", args...)
+	if err != nil {
+		return nil, err
+	}
+	if len(changes) <= size {
+		return &weirv1.ListChangesResponse{Changes: changes}, nil
+	}
+	return &weirv1.ListChangesResponse{Changes: changes[:size], NextPageToken: strconv.FormatInt(ids[size-1], 10)}, nil
+}
