@@ -87,7 +87,7 @@ var formatNames = [formatCount]string{
 }
 
 const knownFormats = "Weir reads, plain or gzip: Envoy default text, Istio text and JSON, Envoy Gateway and Contour JSON, " +
-	"ingress-nginx, common, combined and AWS ALB. For other JSON, name the keys with --time-field, --method-field, " +
+	"ingress-nginx, common, combined and AWS ALB. For other JSON, one object a line, name the keys with --time-field, --method-field, " +
 	"--path-field and --client-field"
 
 // outcome is what a line turned out to be: a request, or a reason to skip it.

@@ -72,6 +72,7 @@ func BenchmarkRead(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var lines strings.Builder
+			lines.Grow(benchLines * (len(c.template) + 100))
 			for n := range benchLines {
 				when, client, path := c.traffic(n)
 				fmt.Fprintf(&lines, c.template+"\n", when.Format(c.layout), client, path)

@@ -41,6 +41,18 @@ func (f Fields) names() [fieldCount]string {
 	return [...]string{f.Time, f.Method, f.Path, f.Host, f.Client, f.ForwardedFor}
 }
 
+// maxKeyDepth bounds the readings of a name, which double with each dot.
+const maxKeyDepth = 12
+
+func (f Fields) validate() error {
+	for i, name := range f.names() {
+		if strings.Count(name, ".") >= maxKeyDepth {
+			return fmt.Errorf("--%s %q: must have at most %d parts", fieldKeys[i].flag, name, maxKeyDepth)
+		}
+	}
+	return nil
+}
+
 // checkFound refuses a key that was named but is on no line, which would change the answer unseen.
 func (f Fields) checkFound(found fieldSet) error {
 	for i, name := range f.names() {
@@ -53,26 +65,37 @@ func (f Fields) checkFound(found fieldSet) error {
 
 // keyNode is a key that holds fields, or an object on the way to some.
 type keyNode struct {
+	key      string
 	fields   fieldSet
-	children map[string]*keyNode
+	children []*keyNode // So few that searching them beats hashing every key of every line.
 }
 
 // add registers both readings of each dot in name: a step into an object, and part of a key.
 func (n *keyNode) add(name string, f field) {
-	n.child(name).fields |= 1 << f
-	if outer, inner, nested := strings.Cut(name, "."); nested {
-		n.child(outer).add(inner, f)
+	n.ensure(name).fields |= 1 << f
+	for i, c := range name {
+		if c == '.' {
+			n.ensure(name[:i]).add(name[i+1:], f)
+		}
 	}
 }
 
-func (n *keyNode) child(key string) *keyNode {
-	if n.children == nil {
-		n.children = map[string]*keyNode{}
+func (n *keyNode) ensure(key string) *keyNode {
+	child := n.find([]byte(key))
+	if child == nil {
+		child = &keyNode{key: key}
+		n.children = append(n.children, child)
 	}
-	if n.children[key] == nil {
-		n.children[key] = &keyNode{}
+	return child
+}
+
+func (n *keyNode) find(key []byte) *keyNode {
+	for _, child := range n.children {
+		if child.key == string(key) {
+			return child
+		}
 	}
-	return n.children[key]
+	return nil
 }
 
 // jsonReader picks the fields out of JSON lines, for one goroutine.
@@ -127,7 +150,7 @@ func (r *jsonReader) read(e *entry, line []byte) outcome {
 
 func (r *jsonReader) walk(node *keyNode, object []byte) error {
 	return jsonparser.ObjectEach(object, func(key, value []byte, kind jsonparser.ValueType, _ int) error {
-		child := node.children[string(key)]
+		child := node.find(key)
 		if child == nil {
 			return nil
 		}

@@ -178,6 +178,8 @@ func TestNamedFields(t *testing.T) {
 
 	_, err := accesslog.Read(t.Context(), inputs(istioJSON), accesslog.Options{Fields: accesslog.Fields{Client: "client_ip"}})
 	require.EqualError(t, err, `--client-field "client_ip": no JSON line has this key`)
+	_, err = accesslog.Read(t.Context(), inputs(istioJSON), accesslog.Options{Fields: accesslog.Fields{Host: strings.Repeat("a.", 40)}})
+	require.ErrorContains(t, err, "must have at most 12 parts")
 }
 
 func FuzzLines(f *testing.F) {

@@ -29,6 +29,9 @@ func Read(ctx context.Context, inputs []Input, options Options) (*Log, error) {
 	if _, err := authz.ParseRoute("/", options.Host); err != nil {
 		return nil, err
 	}
+	if err := options.Fields.validate(); err != nil {
+		return nil, err
+	}
 	log := &Log{targets: newTargetTable(), names: map[authz.Source]string{}}
 	var parts [][]*part
 	done := make(chan error, 1)
