@@ -267,8 +267,13 @@ type Report struct {
 	BucketSec  int32           `protobuf:"varint,11,opt,name=bucket_sec,json=bucketSec,proto3" json:"bucket_sec,omitempty"`
 	TopSources []*SourceImpact `protobuf:"bytes,12,rep,name=top_sources,json=topSources,proto3" json:"top_sources,omitempty"`
 	// Unset until a replica has judged traffic by this revision.
-	Live          *LiveMarks `protobuf:"bytes,13,opt,name=live,proto3" json:"live,omitempty"`
-	Warnings      []*Warning `protobuf:"bytes,14,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Live     *LiveMarks `protobuf:"bytes,13,opt,name=live,proto3" json:"live,omitempty"`
+	Warnings []*Warning `protobuf:"bytes,14,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The most replicas that served the route at once. Each keeps its own windows.
+	Replicas int32 `protobuf:"varint,15,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	// What max_requests amounts to over the fleet: for a route ceiling, on all replicas together; per
+	// source, on as many replicas as one source was spread over.
+	FleetLimit    int64 `protobuf:"varint,16,opt,name=fleet_limit,json=fleetLimit,proto3" json:"fleet_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +404,20 @@ func (x *Report) GetWarnings() []*Warning {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *Report) GetReplicas() int32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+func (x *Report) GetFleetLimit() int64 {
+	if x != nil {
+		return x.FleetLimit
+	}
+	return 0
 }
 
 type ReportBucket struct {
@@ -566,12 +585,16 @@ type LiveMarks struct {
 	Replayed int64 `protobuf:"varint,5,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	// Requests on which replay and live differ.
 	Differing int64 `protobuf:"varint,6,opt,name=differing,proto3" json:"differing,omitempty"`
-	// "agree", "disagree", or "unknown" where requests were lost or live keys evicted.
+	// "agree", "disagree", or "unknown" where requests were lost, keys evicted or differences are unverifiable.
 	Agreement    string `protobuf:"bytes,7,opt,name=agreement,proto3" json:"agreement,omitempty"`
 	LostRequests int64  `protobuf:"varint,8,opt,name=lost_requests,json=lostRequests,proto3" json:"lost_requests,omitempty"`
 	EvictedKeys  int64  `protobuf:"varint,9,opt,name=evicted_keys,json=evictedKeys,proto3" json:"evicted_keys,omitempty"`
 	// The comparison in words.
-	Sentence      string `protobuf:"bytes,10,opt,name=sentence,proto3" json:"sentence,omitempty"`
+	Sentence string `protobuf:"bytes,10,opt,name=sentence,proto3" json:"sentence,omitempty"`
+	// The differing requests that depend on windows which history does not hold: just after a gap, or
+	// where a replica's earlier requests have left retention. The report's affected follows the live
+	// marks for these.
+	Unverifiable  int64 `protobuf:"varint,11,opt,name=unverifiable,proto3" json:"unverifiable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -674,6 +697,13 @@ func (x *LiveMarks) GetSentence() string {
 		return x.Sentence
 	}
 	return ""
+}
+
+func (x *LiveMarks) GetUnverifiable() int64 {
+	if x != nil {
+		return x.Unverifiable
+	}
+	return 0
 }
 
 type Warning struct {
@@ -1247,7 +1277,7 @@ const file_weir_v1_evidence_proto_rawDesc = "" +
 	"\bprogress\x18\x01 \x01(\x01R\bprogress\x12'\n" +
 	"\x06report\x18\x02 \x01(\v2\x0f.weir.v1.ReportR\x06report\"7\n" +
 	"\x12PreviewRuleRequest\x12!\n" +
-	"\x04rule\x18\x01 \x01(\v2\r.weir.v1.RuleR\x04rule\"\xd7\x04\n" +
+	"\x04rule\x18\x01 \x01(\v2\r.weir.v1.RuleR\x04rule\"\x94\x05\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsentence\x18\x01 \x01(\tR\bsentence\x12\x18\n" +
 	"\amatched\x18\x02 \x01(\x03R\amatched\x12\x1a\n" +
@@ -1265,7 +1295,10 @@ const file_weir_v1_evidence_proto_rawDesc = "" +
 	"\vtop_sources\x18\f \x03(\v2\x15.weir.v1.SourceImpactR\n" +
 	"topSources\x12&\n" +
 	"\x04live\x18\r \x01(\v2\x12.weir.v1.LiveMarksR\x04live\x12,\n" +
-	"\bwarnings\x18\x0e \x03(\v2\x10.weir.v1.WarningR\bwarnings\"\xb4\x01\n" +
+	"\bwarnings\x18\x0e \x03(\v2\x10.weir.v1.WarningR\bwarnings\x12\x1a\n" +
+	"\breplicas\x18\x0f \x01(\x05R\breplicas\x12\x1f\n" +
+	"\vfleet_limit\x18\x10 \x01(\x03R\n" +
+	"fleetLimit\"\xb4\x01\n" +
 	"\fReportBucket\x120\n" +
 	"\x05start\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12\x18\n" +
 	"\amatched\x18\x02 \x01(\x03R\amatched\x12\x1a\n" +
@@ -1278,7 +1311,7 @@ const file_weir_v1_evidence_proto_rawDesc = "" +
 	"\amatched\x18\x02 \x01(\x03R\amatched\x12\x1a\n" +
 	"\baffected\x18\x03 \x01(\x03R\baffected\x12A\n" +
 	"\x0efirst_affected\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rfirstAffected\x12?\n" +
-	"\rlast_affected\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\flastAffected\"\xd1\x02\n" +
+	"\rlast_affected\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\flastAffected\"\xf5\x02\n" +
 	"\tLiveMarks\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x18\n" +
 	"\amatched\x18\x02 \x01(\x03R\amatched\x12\x1f\n" +
@@ -1291,7 +1324,8 @@ const file_weir_v1_evidence_proto_rawDesc = "" +
 	"\rlost_requests\x18\b \x01(\x03R\flostRequests\x12!\n" +
 	"\fevicted_keys\x18\t \x01(\x03R\vevictedKeys\x12\x1a\n" +
 	"\bsentence\x18\n" +
-	" \x01(\tR\bsentence\"7\n" +
+	" \x01(\tR\bsentence\x12\"\n" +
+	"\funverifiable\x18\v \x01(\x03R\funverifiable\"7\n" +
 	"\aWarning\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"L\n" +

@@ -1,0 +1,196 @@
+package evidence
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"example.com/weir/shadow"
+)
+
+const (
+	// maxRunning bounds the replays in progress, and so their memory.
+	maxRunning = 2
+	// maxUnfinished bounds the distinct replays that are running or waiting to.
+	maxUnfinished = 64
+	// maxKept bounds the finished replays that are kept for reuse.
+	maxKept = 64
+
+	progressInterval = 100 * time.Millisecond
+)
+
+var errBusy = status.Errorf(codes.ResourceExhausted, "%d replays are already running or waiting: try again shortly", maxUnfinished)
+
+// question is a replay that someone wants. Questions with equal keys have equal answers over equal history.
+type question struct {
+	key    string
+	answer func(ctx context.Context, progress func(float64)) (proto.Message, error)
+}
+
+// stamp is equal for two looks at history only if a replay would count the same at both, and name
+// the same span to the minute.
+type stamp struct {
+	version, fromMinute, toMinute int64
+	gaps                          int
+}
+
+func stampOf(ctx context.Context, history shadow.History) (stamp, error) {
+	c, err := history.Coverage(ctx)
+	if err != nil {
+		return stamp{}, fmt.Errorf("reading what history covers: %w", err)
+	}
+	return stamp{c.Version, c.FromMs / 60_000, c.ToMs / 60_000, len(c.Gaps)}, nil
+}
+
+// replay is one answer in the making, shared by all who wait for it.
+type replay struct {
+	key      string
+	cancel   context.CancelFunc
+	progress atomic.Uint64 // The bits of a float64.
+
+	// Guarded by replays.mu.
+	waiters int
+	reading bool  // It may have begun to read history.
+	stamp   stamp // History before the reading began.
+
+	done   chan struct{}
+	answer proto.Message
+	err    error
+}
+
+// replays answers questions, a few at a time. An answer is shared only where it cannot miss a
+// request that was stored before the asking.
+type replays struct {
+	history shadow.History
+	slots   chan struct{}
+
+	mu         sync.Mutex
+	latest     map[string]*replay
+	kept       []*replay // Oldest first.
+	unfinished int
+}
+
+func newReplays(history shadow.History) *replays {
+	return &replays{history: history, slots: make(chan struct{}, maxRunning), latest: map[string]*replay{}}
+}
+
+// ask waits for an answer, which is the caller's own copy. progress may be nil; its error ends the wait.
+// joined, if not nil, is called once the caller has a replay to wait for.
+func (rs *replays) ask(ctx context.Context, q question, joined func(), progress func(float64) error) (proto.Message, error) {
+	now, err := stampOf(ctx, rs.history)
+	if err != nil {
+		return nil, err
+	}
+	r, err := rs.join(ctx, q, now)
+	if err != nil {
+		return nil, err
+	}
+	defer rs.leave(r)
+	if joined != nil {
+		joined()
+	}
+	var ticks <-chan time.Time
+	if progress != nil {
+		ticks = time.Tick(progressInterval)
+	}
+	for {
+		select {
+		case <-r.done:
+			return proto.Clone(r.answer), r.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-ticks:
+			if err := progress(math.Float64frombits(r.progress.Load())); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (rs *replays) join(ctx context.Context, q question, now stamp) (*replay, error) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	r := rs.latest[q.key]
+	if r == nil || r.reading && (now.version == 0 || r.stamp != now) {
+		if rs.unfinished >= maxUnfinished {
+			return nil, errBusy
+		}
+		// The replay outlives its first caller for as long as another waits.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		r = &replay{key: q.key, cancel: cancel, done: make(chan struct{})}
+		rs.latest[q.key] = r
+		rs.unfinished++
+		go func() {
+			r.answer, r.err = rs.run(ctx, r, q)
+			rs.finish(r)
+		}()
+	}
+	r.waiters++
+	return r, nil
+}
+
+func (rs *replays) leave(r *replay) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r.waiters--; r.waiters == 0 {
+		r.cancel()
+		if !slices.Contains(rs.kept, r) {
+			rs.forgetLocked(r)
+		}
+	}
+}
+
+func (rs *replays) run(ctx context.Context, r *replay, q question) (answer proto.Message, err error) {
+	select {
+	case rs.slots <- struct{}{}:
+		defer func() { <-rs.slots }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	// This goroutine is beyond the server's recovery, and damaged history must not end policyd.
+	defer func() {
+		if fault := recover(); fault != nil {
+			slog.ErrorContext(ctx, "replay failed", "panic", fault, "stack", string(debug.Stack()))
+			answer, err = nil, status.Error(codes.Internal, "the replay failed: see policyd's log")
+		}
+	}()
+	before, err := stampOf(ctx, rs.history)
+	if err != nil {
+		return nil, err
+	}
+	rs.mu.Lock()
+	r.reading, r.stamp = true, before
+	rs.mu.Unlock()
+	return q.answer(ctx, func(part float64) { r.progress.Store(math.Float64bits(part)) })
+}
+
+func (rs *replays) finish(r *replay) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	defer close(r.done)
+	rs.unfinished--
+	if r.err != nil {
+		rs.forgetLocked(r)
+		return
+	}
+	if rs.kept = append(rs.kept, r); len(rs.kept) > maxKept {
+		rs.forgetLocked(rs.kept[0])
+		rs.kept = slices.Delete(rs.kept, 0, 1)
+	}
+}
+
+func (rs *replays) forgetLocked(r *replay) {
+	if rs.latest[r.key] == r {
+		delete(rs.latest, r.key)
+	}
+}

@@ -1,0 +1,120 @@
+package shadow
+
+import (
+	"fmt"
+	"strings"
+
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// The values of LiveMarks.agreement.
+const (
+	Agree    = "agree"
+	Disagree = "disagree"
+	Unknown  = "unknown"
+)
+
+// liveMarks sums up the comparison, or returns nil if no replica has judged by this revision.
+func (r *replay) liveMarks(timeline []*weirv1.ReportBucket) *weirv1.LiveMarks {
+	_, requests := r.survey.totals()
+	if requests.count == 0 {
+		return nil
+	}
+	live := &weirv1.LiveMarks{
+		Since: timestamp(requests.firstMs), Matched: requests.count,
+		LostRequests: r.lostWhileLive(), EvictedKeys: r.evictedLive(),
+	}
+	for _, bucket := range timeline {
+		live.WouldTouch += bucket.GetWouldTouch()
+		live.DidTouch += bucket.GetDidTouch()
+	}
+	for _, j := range r.judges {
+		live.Replayed += j.comparison.replayed
+		live.Differing += j.comparison.differing
+		live.Unverifiable += j.comparison.unverifiable
+	}
+	// An eviction has no recorded time or key, so it could explain any difference.
+	forgot := live.GetEvictedKeys() > 0 || r.evictedInReplay() > 0
+	switch {
+	case live.GetDiffering() > live.GetUnverifiable() && !forgot && !r.unsettled:
+		live.Agreement = Disagree
+	case live.GetDiffering() > 0 || live.GetLostRequests() > 0 || forgot:
+		live.Agreement = Unknown
+	default:
+		live.Agreement = Agree
+	}
+	live.Sentence = r.liveSentence(live)
+	return live
+}
+
+// lostWhileLive counts the lost requests that a replica may have judged by this revision.
+func (r *replay) lostWhileLive() int64 {
+	var gaps []Gap
+	createdMs := r.spec.GetCreatedAt().AsTime().UnixMilli()
+	for _, gap := range r.coverage.Gaps {
+		run := r.survey.runs[gap.Run]
+		if run != nil && run.live.count > 0 && gap.ToMs > run.unloadedMs && gap.ToMs >= min(createdMs, run.live.firstMs) {
+			gaps = append(gaps, gap)
+		}
+	}
+	return lostRequests(gaps)
+}
+
+func lostRequests(gaps []Gap) (requests int64) {
+	for _, gap := range gaps {
+		requests += gap.Requests
+	}
+	return requests
+}
+
+func (r *replay) evictedLive() (keys int64) {
+	for _, eviction := range r.coverage.Evictions {
+		if eviction.RuleID == r.rule.ID && eviction.Revision == r.rule.Revision {
+			keys += eviction.Keys
+		}
+	}
+	return keys
+}
+
+func (r *replay) evictedInReplay() (keys int64) {
+	for _, j := range r.judges {
+		keys += j.fleet.evicted
+	}
+	return keys
+}
+
+func (r *replay) liveSentence(live *weirv1.LiveMarks) string {
+	since := instant(live.GetSince().AsTime().UnixMilli(), false)
+	marks := live.GetWouldTouch() + live.GetDidTouch()
+	if live.GetAgreement() == Agree {
+		return fmt.Sprintf("Replay and live marks agree request for request since %s UTC: both find %s of %s over the limit.",
+			since, number(marks), count(live.GetMatched(), "request"))
+	}
+	verdict := "disagree"
+	if live.GetAgreement() == Unknown {
+		verdict = "cannot be compared exactly"
+	}
+	sentence := fmt.Sprintf("Replay and live marks %s: of %s since %s UTC, replay finds %s over the limit and replicas marked %s, differing on %s.",
+		verdict, count(live.GetMatched(), "request"), since, number(live.GetReplayed()), number(marks), number(live.GetDiffering()))
+
+	var causes []string
+	if n := live.GetLostRequests(); n > 0 {
+		causes = append(causes, "history lost "+count(n, "request")+" (on all routes)")
+	}
+	if n := live.GetUnverifiable(); n > 0 {
+		causes = append(causes, count(n, "difference")+" arose from windows that began before a gap or before the start of history")
+	}
+	if n := live.GetEvictedKeys(); n > 0 {
+		causes = append(causes, "replicas evicted "+count(n, "live key"))
+	}
+	if n := r.evictedInReplay(); n > 0 {
+		causes = append(causes, "replay evicted "+count(n, "live key"))
+	}
+	if r.unsettled {
+		causes = append(causes, "history changed during the replay")
+	}
+	if len(causes) > 0 {
+		sentence += " " + capitalised(strings.Join(causes, "; ")) + "."
+	}
+	return sentence
+}

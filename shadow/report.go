@@ -1,0 +1,161 @@
+package shadow
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const (
+	topSources         = 10
+	maxTimelineBuckets = 120
+)
+
+// Each bucket size divides the next, so that a timeline can be made coarser after the replay.
+var bucketSizesSec = []int64{1, 5, 10, 30, 60, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400}
+
+// Report replays a rule over history. If the rule has a since_version, the replay is also compared
+// with the marks that replicas left. progress, which may be nil, is told the part that is done.
+// An invalid rule is an *authz.FieldError.
+func Report(ctx context.Context, history History, spec *weirv1.Rule, progress func(float64)) (*weirv1.Report, error) {
+	rule, err := authz.NewRule(spec)
+	if err != nil {
+		return nil, err
+	}
+	r := &replay{spec: spec, rule: rule, survey: newSurvey(spec.GetSinceVersion())}
+	if err := r.run(ctx, history, progress); err != nil {
+		return nil, err
+	}
+	return r.report(), nil
+}
+
+// replay is the readers of a report's scan, and what they found.
+type replay struct {
+	spec   *weirv1.Rule
+	rule   *authz.Rule
+	judges []*judge
+	census census
+	survey *survey
+
+	coverage Coverage
+	// unsettled says that history gained a gap or was trimmed during the scan, unknown to the judges.
+	unsettled bool
+}
+
+func (r *replay) run(ctx context.Context, history History, progress func(float64)) error {
+	before, err := coverageOf(ctx, history)
+	if err != nil {
+		return err
+	}
+	readers, shards := []reader{r.census.read, r.survey.read}, shardsFor(r.rule)
+	for i := range shards {
+		j := newJudge(r.rule, r.spec.GetSinceVersion(), &before, bucketSizeMs(&before))
+		r.judges, readers = append(r.judges, j), append(readers, shard(i, shards, j.read))
+	}
+	if err := scan(ctx, history, r.rule, progress, readers...); err != nil {
+		return err
+	}
+	// Requests stored during the scan may have been read, so their gaps and evictions count too.
+	if r.coverage, err = coverageOf(ctx, history); err != nil {
+		return err
+	}
+	r.unsettled = lostRequests(before.Gaps) != lostRequests(r.coverage.Gaps) ||
+		before.FromMs != r.coverage.FromMs && len(r.coverage.TrimmedRuns) > len(before.TrimmedRuns)
+
+	covered, _ := r.survey.totals()
+	if !before.empty() {
+		covered.add(span{1, before.FromMs, before.ToMs})
+	}
+	r.coverage.FromMs, r.coverage.ToMs = covered.firstMs, covered.lastMs
+	return nil
+}
+
+func coverageOf(ctx context.Context, history History) (Coverage, error) {
+	coverage, err := history.Coverage(ctx)
+	if err != nil {
+		return Coverage{}, fmt.Errorf("reading what history covers: %w", err)
+	}
+	return coverage, nil
+}
+
+func (c *Coverage) empty() bool { return c.FromMs == 0 && c.ToMs == 0 }
+
+func (c *Coverage) name(source authz.Source) string {
+	if name, ok := c.Names[source]; ok {
+		return name
+	}
+	return source.String()
+}
+
+func (r *replay) report() *weirv1.Report {
+	var affected, addressless span
+	var worst []slot[span]
+	var sources int64
+	for _, j := range r.judges {
+		for _, impact := range j.affected.all() {
+			affected.add(impact)
+		}
+		addressless.add(j.addressless)
+		sources += int64(j.affected.len)
+		worst = top(worst, topSources, j.affected.all(), func(s span) int64 { return s.count })
+	}
+	affected.add(addressless)
+
+	report := &weirv1.Report{
+		Rule: proto.CloneOf(r.spec), Matched: r.census.matched, Affected: affected.count, Sources: sources,
+		Sentence: reportSentence(r.rule, &r.coverage, r.census.matched, affected, sources, addressless.count),
+	}
+	if affected.count > 0 {
+		report.FirstAffected, report.LastAffected = timestamp(affected.firstMs), timestamp(affected.lastMs)
+	}
+	for _, s := range worst {
+		report.TopSources = append(report.TopSources, &weirv1.SourceImpact{
+			Source: r.coverage.name(s.source), Matched: r.census.sources.get(s.source), Affected: s.value.count,
+			FirstAffected: timestamp(s.value.firstMs), LastAffected: timestamp(s.value.lastMs),
+		})
+	}
+	if !r.coverage.empty() || r.census.matched > 0 {
+		report.From, report.To = timestamp(r.coverage.FromMs), timestamp(r.coverage.ToMs)
+		r.addTimeline(report)
+	}
+	report.Live = r.liveMarks(report.GetTimeline())
+	report.Warnings = append(trafficWarnings(r.rule, &r.coverage, &r.census), r.evictionWarnings()...)
+	r.addFleet(report)
+	return report
+}
+
+func (r *replay) addTimeline(report *weirv1.Report) {
+	sizeMs := bucketSizeMs(&r.coverage)
+	firstMs := floorTo(r.coverage.FromMs, sizeMs)
+	timeline := make([]counts, (r.coverage.ToMs-firstMs)/sizeMs+1)
+	for _, j := range r.judges {
+		for startMs, bucket := range j.timeline {
+			timeline[(startMs-firstMs)/sizeMs].add(bucket)
+		}
+	}
+	report.BucketSec = int32(sizeMs / 1000)
+	for i, c := range timeline {
+		report.Timeline = append(report.Timeline, &weirv1.ReportBucket{
+			Start:   timestamp(firstMs + int64(i)*sizeMs),
+			Matched: c.matched, Affected: c.affected, WouldTouch: c.wouldTouch, DidTouch: c.didTouch,
+		})
+	}
+}
+
+func bucketSizeMs(c *Coverage) int64 {
+	var sizeMs int64
+	for i := 0; sizeMs == 0 || (c.ToMs-floorTo(c.FromMs, sizeMs))/sizeMs >= maxTimelineBuckets; i++ {
+		if sizeMs *= 2; i < len(bucketSizesSec) {
+			sizeMs = bucketSizesSec[i] * 1000
+		}
+	}
+	return sizeMs
+}
+
+func timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }

@@ -1,0 +1,177 @@
+package shadow
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const (
+	headroom    = 3
+	sourceFloor = 10
+	routeFloor  = 30
+
+	// An outlier sends at least outlierFactor times as much as the median source. Outliers are few:
+	// at most maxOutliers, and at most one source in sourcesPerOutlier.
+	outlierFactor     = 10
+	maxOutliers       = 100
+	sourcesPerOutlier = 3
+	namedOutliers     = 3
+)
+
+// Suggest derives limits from a route's traffic, and replays a reject rule at each. It takes two
+// scans. An invalid request is an *authz.FieldError.
+func Suggest(ctx context.Context, history History, request *weirv1.SuggestRequest) (*weirv1.Suggestion, error) {
+	rule, err := parseSuggest(request)
+	if err != nil {
+		return nil, err
+	}
+	coverage, err := coverageOf(ctx, history)
+	if err != nil {
+		return nil, err
+	}
+	var c census
+	all := newLoad(rule)
+	if err := scan(ctx, history, rule, nil, c.read, all.read); err != nil {
+		return nil, err
+	}
+	s := &weirv1.Suggestion{
+		Route: rule.Route.String(), WindowSec: rule.WindowSec, Matched: c.matched, TotalSources: int64(c.sources.len),
+		Warnings: trafficWarnings(rule, &coverage, &c),
+	}
+	s.PerSource, s.PerRoute = all.limits()
+
+	ceiling := *rule
+	ceiling.KeyBy = authz.ByRoute
+	bySource, byRoute := newTrial(rule, 0, s.GetPerSource()), newTrial(&ceiling, 0, s.GetPerRoute())
+	readers := append(bySource.readers(), byRoute.readers()...)
+	outlying, rest := outliers(&c, rule), newLoad(rule)
+	for _, outlier := range outlying {
+		*rest.ignored.at(outlier.source) = true
+	}
+	if len(outlying) > 0 {
+		readers = append(readers, rest.read)
+	}
+	if err := scan(ctx, history, rule, nil, readers...); err != nil {
+		return nil, err
+	}
+	s.SourceBasis, s.RouteBasis = basis(&all.perSource, bySource), basis(&all.perRoute, byRoute)
+	if len(outlying) > 0 {
+		s.Outliers = &weirv1.Outliers{}
+		s.Outliers.PerSource, s.Outliers.PerRoute = rest.limits()
+		for _, outlier := range outlying {
+			s.Outliers.Sources = append(s.Outliers.Sources, &weirv1.SourceImpact{Source: coverage.name(outlier.source), Matched: outlier.value})
+		}
+	}
+	s.Sentence = suggestionSentence(s, rule, &coverage)
+	return s, nil
+}
+
+// CheckSuggest returns the error that Suggest would give for an invalid request, without reading history.
+func CheckSuggest(request *weirv1.SuggestRequest) error {
+	_, err := parseSuggest(request)
+	return err
+}
+
+func parseSuggest(request *weirv1.SuggestRequest) (*authz.Rule, error) {
+	return authz.NewRule(&weirv1.Rule{
+		Route: request.GetRoute(), Host: request.GetHost(), WindowSec: request.GetWindowSec(), Exempt: request.GetExempt(), MaxRequests: 1,
+	})
+}
+
+// limits finishes the load and gives the limits that it suggests.
+func (l *load) limits() (perSource, perRoute int32) {
+	l.finish()
+	return l.perSource.suggestedLimit(authz.BySource), l.perRoute.suggestedLimit(authz.ByRoute)
+}
+
+// SuggestedLimit is Suggest's formula, for buckets that are counted already: sizes maps the requests
+// in a non-empty bucket to how many such buckets there are.
+func SuggestedLimit(keyBy authz.KeyBy, sizes map[int64]int64) int32 {
+	h := histogram{large: sizes}
+	for _, n := range sizes {
+		h.total += n
+	}
+	return h.suggestedLimit(keyBy)
+}
+
+func (h *histogram) suggestedLimit(keyBy authz.KeyBy) int32 {
+	floor := int64(sourceFloor)
+	if keyBy == authz.ByRoute {
+		floor = routeFloor
+	}
+	return int32(min(max(headroom*h.percentile(99), floor), authz.MaxRequestsLimit))
+}
+
+func basis(sizes *histogram, t *trial) *weirv1.SuggestionBasis {
+	point := t.points()[0]
+	return &weirv1.SuggestionBasis{Buckets: sizes.total, P99: sizes.percentile(99), Affected: point.GetAffected(), Sources: point.GetSources()}
+}
+
+// outliers finds a few heavy sources that together sent most of the counted requests. Where several
+// sets qualify, it cuts at the steepest drop from one source to the next.
+func outliers(c *census, rule *authz.Rule) []slot[int64] {
+	var sizes histogram
+	total := c.addressless
+	for _, requests := range c.counted(rule) {
+		sizes.add(requests)
+		total += requests
+	}
+	heaviest := c.heaviest(int(min(maxOutliers, sizes.total/sourcesPerOutlier))+1, rule)
+	least := outlierFactor * sizes.percentile(50)
+	var chosen []slot[int64]
+	var sum int64
+	var steepest float64
+	for i := 0; i+1 < len(heaviest) && heaviest[i].value >= least; i++ {
+		sum += heaviest[i].value
+		if drop := float64(heaviest[i].value) / float64(heaviest[i+1].value); sum*2 > total && drop > steepest {
+			chosen, steepest = heaviest[:i+1], drop
+		}
+	}
+	return chosen
+}
+
+func suggestionSentence(s *weirv1.Suggestion, rule *authz.Rule, coverage *Coverage) string {
+	limits := func(perSource, perRoute int32) string {
+		return fmt.Sprintf("%s for each source and %s for the route", rate(int64(perSource), rule), rate(int64(perRoute), rule))
+	}
+	if s.GetRouteBasis().GetBuckets() == 0 {
+		return fmt.Sprintf("There are no %s to learn from, so these are only the floors: %s.",
+			requestsOn(rule.Route, 0), limits(s.GetPerSource(), s.GetPerRoute()))
+	}
+	sentence := fmt.Sprintf("%s, %s %s from %s %s a limit of %s, on each replica. The first would have rejected %s, the second %s.",
+		period(coverage), number(s.GetMatched()), requestsOn(rule.Route, s.GetMatched()), sourceCount(s.GetTotalSources()),
+		map[bool]string{true: "suggests", false: "suggest"}[s.GetMatched() == 1],
+		limits(s.GetPerSource(), s.GetPerRoute()), rejections(s.GetSourceBasis()), rejections(s.GetRouteBasis()))
+	outlying := s.GetOutliers().GetSources()
+	if len(outlying) == 0 {
+		return sentence
+	}
+	var names []string
+	var sent int64
+	for i, source := range outlying {
+		if sent += source.GetMatched(); i < namedOutliers {
+			names = append(names, source.GetSource())
+		}
+	}
+	list := strings.Join(names, ", ")
+	if more := len(outlying) - len(names); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return sentence + fmt.Sprintf(" %s (%s) sent %s of the requests; the other sources alone suggest %s.",
+		capitalised(sourceCount(int64(len(outlying)))), list, percent(sent, s.GetMatched()),
+		limits(s.GetOutliers().GetPerSource(), s.GetOutliers().GetPerRoute()))
+}
+
+func rejections(b *weirv1.SuggestionBasis) string {
+	switch {
+	case b.GetAffected() == 0:
+		return "none"
+	case b.GetSources() == 0:
+		return count(b.GetAffected(), "request")
+	}
+	return count(b.GetAffected(), "request") + " from " + sourceCount(b.GetSources())
+}

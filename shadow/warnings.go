@@ -1,0 +1,113 @@
+package shadow
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// splitShare is the part of visits that must reach several replicas before sources count as spread.
+// A few always do, when a replica joins or leaves.
+const splitShare = 0.05
+
+// sharedAddressSpace is where carriers and several clouds put their load balancers (RFC 6598).
+var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
+
+type warnings []*weirv1.Warning
+
+func (w *warnings) addf(code, format string, args ...any) {
+	*w = append(*w, &weirv1.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+// trafficWarnings says what limits any conclusion from this traffic.
+func trafficWarnings(rule *authz.Rule, coverage *Coverage, c *census) warnings {
+	var w warnings
+	if c.matched == 0 {
+		w.addf("no-traffic", "History holds no %s. Check the method, path and host: there is no evidence for this route.", requestsOn(rule.Route, 0))
+	}
+	if length := time.Duration(coverage.ToMs-coverage.FromMs) * time.Millisecond; !coverage.empty() && length.Round(time.Minute) < day {
+		w.addf("short-history", "History covers only %s, so it may miss the daily peak.", duration(length))
+	}
+	w.addGaps(coverage.Gaps)
+	if heaviest := c.heaviest(1, rule); len(heaviest) > 0 && heaviest[0].value*2 > c.matched && private(heaviest[0].source.Addr()) {
+		w.addf("private-source", "%s of these requests came from the private address %s. If that is a load balancer, its clients share one window: add it to --trusted-proxies.",
+			capitalised(percent(heaviest[0].value, c.matched)), heaviest[0].source)
+	}
+	if c.addressless > 0 {
+		w.addf("no-address", "%s of %s had no client address. Only a route ceiling counts those; a per-source rule lets them through.",
+			number(c.addressless), count(c.matched, "request"))
+	}
+	if coverage.WholeSeconds && c.matched > 0 {
+		w.addf("whole-seconds", "Some timestamps came from logs with whole seconds, so a request within a second of a window's edge may be judged differently live.")
+	}
+	return w
+}
+
+func private(addr netip.Addr) bool {
+	// A source is the first address of a /64, which for ::1 is the unspecified address.
+	return addr.IsPrivate() || addr.IsLoopback() || addr.IsUnspecified() || addr.IsLinkLocalUnicast() || sharedAddressSpace.Contains(addr)
+}
+
+func (w *warnings) addGaps(gaps []Gap) {
+	var lost, tails span
+	for _, gap := range gaps {
+		if gap.Tail {
+			tails.add(span{1, gap.FromMs, gap.FromMs})
+		} else {
+			lost.add(span{1, gap.FromMs, gap.ToMs})
+		}
+	}
+	if lost.count > 0 {
+		w.addf("gaps", "History lacks %s (on all routes) in %s, %s. The true counts may be higher.",
+			count(lostRequests(gaps), "request"), count(lost.count, "gap"), during(lost))
+	}
+	if tails.count > 0 {
+		w.addf("gaps", "%s fell silent without a last batch, %s. Any later requests are missing.", count(tails.count, "replica"), during(tails))
+	}
+}
+
+func (r *replay) evictionWarnings() warnings {
+	var w warnings
+	if keys := r.evictedLive(); keys > 0 {
+		w.addf("evictions", "Replicas reached their memory budget and evicted %s of this rule, so they may have let through requests that replay counts as %s.",
+			count(keys, "live key"), pastTense[r.rule.Action])
+	}
+	if keys := r.evictedInReplay(); keys > 0 {
+		w.addf("replay-evictions", "Replay reached its memory budget and evicted %s, so the true counts may be higher.", count(keys, "live key"))
+	}
+	return w
+}
+
+// addFleet says what the limit amounts to, given that each replica counts alone.
+func (r *replay) addFleet(report *weirv1.Report) {
+	w, limit, replicas := warnings(report.GetWarnings()), int64(r.rule.MaxRequests), int64(r.survey.replicas())
+	report.Replicas, report.FleetLimit = int32(replicas), limit
+	if r.rule.KeyBy == authz.ByRoute {
+		report.FleetLimit *= replicas
+		w.addf("fleet-total", "Each replica has its own ceiling of %s. With %s serving this route at once, the fleet-wide total is %s.",
+			rate(limit, r.rule), count(replicas, "replica"), rate(report.GetFleetLimit(), r.rule))
+		report.Warnings = w
+		return
+	}
+	if s := r.survey.spread(&r.survey.ipv4, r.rule); s.common() {
+		report.FleetLimit = limit * int64(s.replicas)
+		w.addf("spread", "Sources are spread over replicas: %s of those that sent several requests in a minute reached more than one, and up to %d. The limit then amounts to %s. Have Envoy hash each client address to one replica.",
+			percent(s.split, s.visits), s.replicas, rate(report.GetFleetLimit(), r.rule))
+	}
+	// Hashing by address does not keep a /64 together, so one network that gains by it is worth a warning.
+	if s := r.survey.spread(&r.survey.ipv6, r.rule); s.common() || s.escaped.value > 0 {
+		example := ""
+		if s.escaped.value > 0 {
+			example = fmt.Sprintf(" (%s sent %s requests in a minute)", s.escaped.source, number(s.escaped.value))
+		}
+		report.FleetLimit = max(report.GetFleetLimit(), limit*int64(s.replicas))
+		w.addf("spread-ipv6", "IPv6 /64 networks reached up to %d replicas at once%s. For them the limit amounts to %s. A client that rotates addresses within its /64 stays on one replica only if Envoy hashes the /64.",
+			s.replicas, example, rate(limit*int64(s.replicas), r.rule))
+	}
+	report.Warnings = w
+}
+
+func (s spread) common() bool { return s.split > 0 && float64(s.split) >= splitShare*float64(s.visits) }
