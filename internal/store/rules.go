@@ -160,8 +160,8 @@ func (s *Store) CreateRule(ctx context.Context, edit Edit, spec *weirv1.Rule) (*
 
 // UpdateRule makes a new revision, in shadow and with its report unseen. If the update would not
 // change what the rule does, the rule and its enforcement are left alone.
-func (s *Store) UpdateRule(ctx context.Context, actor string, req *weirv1.UpdateRuleRequest) (*weirv1.Rule, error) {
-	return s.changeRule(ctx, Edit{actor, req.GetReason()}, req.GetName(), func(t *txn, old row) error {
+func (s *Store) UpdateRule(ctx context.Context, actor string, req *weirv1.UpdateRuleRequest) (updated *weirv1.Rule, isNew bool, err error) {
+	updated, err = s.changeRule(ctx, Edit{actor, req.GetReason()}, req.GetName(), func(t *txn, old row) error {
 		if revision := req.GetRevision(); revision != 0 && revision != old.rule.GetRevision() {
 			return refuse(ErrPrecondition, "rule %q is at revision %d, not %d: read it again before editing", req.GetName(), old.rule.GetRevision(), revision)
 		}
@@ -185,9 +185,10 @@ func (s *Store) UpdateRule(ctx context.Context, actor string, req *weirv1.Update
 		if err != nil {
 			return err
 		}
-		rule.Revision = old.rule.GetRevision() + 1
+		rule.Revision, isNew = old.rule.GetRevision()+1, true
 		return t.log(ctx, t.edit, ruleChange(rule, "update", detail))
 	})
+	return updated, isNew, err
 }
 
 // DeleteRule removes a rule, enforced or not. Its change log stays.
