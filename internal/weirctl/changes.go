@@ -1,0 +1,69 @@
+package weirctl
+
+import (
+	"context"
+
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const maxPageSize = 1000
+
+// pageFlags read a long list, newest first.
+type pageFlags struct {
+	Limit string `default:"50" placeholder:"N" help:"Entries on a page, 1 to 1000. The default is 50."`
+	Page  string `placeholder:"TOKEN" help:"Go on from an earlier page: its nextPageToken."`
+}
+
+func (f *pageFlags) size() (int32, error) { return parseCount("--limit", f.Limit, maxPageSize) }
+
+// offerPage prints the command for the page after this one, if there is one.
+func (s *session) offerPage(token string) {
+	if token != "" {
+		s.log.next("For older entries:", s.repeatWith("page", token))
+	}
+}
+
+type changesCmd struct {
+	Rule string `placeholder:"NAME" complete:"rule" help:"Only changes to this rule."`
+	pageFlags
+}
+
+func (*changesCmd) Help() string {
+	return `Examples:
+
+	weirctl changes
+	weirctl changes --rule login --limit 10`
+}
+
+func (c *changesCmd) Run(ctx context.Context, s *session) error {
+	size, err := c.size()
+	if err != nil {
+		return err
+	}
+	list, err := s.rules().ListChanges(ctx, &weirv1.ListChangesRequest{Rule: c.Rule, PageSize: size, PageToken: c.Page})
+	if err != nil {
+		return err
+	}
+	return s.show(list, func(p *printer) {
+		if len(list.Changes) == 0 {
+			p.linef("No changes.")
+			return
+		}
+		t := newTable("TIME", "WHO", "ACTION", "WHAT", ">REV", "DETAIL")
+		for _, change := range list.Changes {
+			revision, detail := "-", change.Detail
+			if change.Revision != 0 {
+				revision = number(change.Revision)
+			}
+			if change.Reason != "" && detail != "" {
+				detail += "; "
+			}
+			if change.Reason != "" {
+				detail += "reason: " + change.Reason
+			}
+			t.add(formatTime(change.Time, secondLayout), change.Actor, change.Action, change.Kind+" "+change.Name, revision, detail)
+		}
+		p.table(t)
+		s.offerPage(list.NextPageToken)
+	})
+}

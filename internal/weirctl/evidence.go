@@ -1,0 +1,188 @@
+package weirctl
+
+import (
+	"context"
+	"strings"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const replayingLabel = "Replaying (Ctrl-C cancels)"
+
+type ruleReportCmd struct {
+	ruleArg
+}
+
+func (*ruleReportCmd) Help() string {
+	return `Reading the report as an admin is what allows that revision to be enforced. Ctrl-C cancels a long replay.
+
+Examples:
+
+	weirctl rule report login
+	weirctl rule report login --json`
+}
+
+func (c *ruleReportCmd) Run(ctx context.Context, s *session) error {
+	report, err := s.showReport(ctx, &weirv1.StreamReportRequest{Subject: &weirv1.StreamReportRequest_Name{Name: c.Name}})
+	if err != nil || s.JSON {
+		return err
+	}
+	s.out.blank()
+	// The rule may have moved on during a long replay.
+	switch now, err := s.rules().GetRule(ctx, &weirv1.GetRuleRequest{Name: c.Name}); {
+	case err != nil:
+		return err
+	case now.Id != report.Rule.GetId() || now.Revision != report.Rule.GetRevision():
+		s.out.next("The rule has been edited since this replay began. For its current report:", s.command("rule", "report", c.Name))
+	case enforced(now):
+		s.out.next("This rule is "+describeMode(now)+". To stop now:", s.command("rule", "revert", c.Name))
+	case now.ReportSeenAt == nil:
+		s.out.prosef("This rule is in shadow. An admin has to read this report before it can be enforced.")
+	default:
+		s.out.next("This rule is in shadow. To enforce what you have just read:", s.enforceCommand(now))
+	}
+	return nil
+}
+
+// showReport waits for a report and prints it.
+func (s *session) showReport(ctx context.Context, request *weirv1.StreamReportRequest) (*weirv1.Report, error) {
+	report, err := s.awaitReport(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	if s.JSON {
+		return report, s.out.message(report)
+	}
+	return report, s.out.report(report, func() (*weirv1.Curve, error) {
+		return s.evidence().GetCurve(ctx, &weirv1.GetCurveRequest{Rule: report.Rule})
+	})
+}
+
+func (s *session) awaitReport(ctx context.Context, request *weirv1.StreamReportRequest) (*weirv1.Report, error) {
+	stream, err := s.evidence().StreamReport(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	bar := s.log.newShareProgress(replayingLabel)
+	defer bar.clear()
+	for {
+		update, err := stream.Recv()
+		if err != nil {
+			return nil, err
+		}
+		if update.Report != nil {
+			return update.Report, nil
+		}
+		bar.setShare(update.Progress)
+	}
+}
+
+// draftArgs name a rule to try out: a saved one, changed by any flags, or the flags alone.
+type draftArgs struct {
+	Name string    `arg:"" optional:"" complete:"rule" help:"A saved rule to start from."`
+	Rule ruleFlags `embed:"" group:"Rule"`
+}
+
+// resolve builds the draft. define reads the flags when no saved rule is named.
+func (d *draftArgs) resolve(ctx context.Context, s *session, define func(name string) (*weirv1.Rule, error)) (*weirv1.Rule, error) {
+	if d.Name == "" {
+		return define("")
+	}
+	saved, err := s.rules().GetRule(ctx, &weirv1.GetRuleRequest{Name: d.Name})
+	if err != nil {
+		return nil, err
+	}
+	return d.Rule.over(saved)
+}
+
+type rulePreviewCmd struct {
+	draftArgs
+}
+
+func (*rulePreviewCmd) Help() string {
+	return `Saves nothing, and does not count as seeing a rule's report. With a name, it previews an edit to that rule.
+
+Examples:
+
+	weirctl rule preview --route 'POST /auth/login' --max 20 --window 60s
+	weirctl rule preview login --max 10`
+}
+
+func (c *rulePreviewCmd) Run(ctx context.Context, s *session) error {
+	draft, err := c.resolve(ctx, s, c.Rule.define)
+	if err != nil {
+		return err
+	}
+	_, err = s.showReport(ctx, &weirv1.StreamReportRequest{Subject: &weirv1.StreamReportRequest_Preview{Preview: draft}})
+	if err != nil || s.JSON {
+		return err
+	}
+	s.out.blank()
+	if c.Name == "" {
+		s.out.next("Nothing was saved. To create this rule, in shadow:", s.createCommand(draft))
+		return nil
+	}
+	args, given := []string{"rule", "update", c.Name}, c.Rule.given()
+	for _, field := range ruleFields {
+		if text := given[field.flag]; text != nil {
+			args = append(args, "--"+field.flag, *text)
+		}
+	}
+	if len(args) == 3 {
+		s.out.next("A preview does not allow enforcement. The report does:", s.command("rule", "report", c.Name))
+	} else {
+		s.out.next("Nothing was saved. To make this edit:", s.command(args...))
+	}
+	return nil
+}
+
+type ruleCurveCmd struct {
+	draftArgs
+	Limits []string `placeholder:"N" help:"The limits to replay. By default they span the traffic."`
+}
+
+func (*ruleCurveCmd) Help() string {
+	return `Shows where ordinary users end and abuse begins. Every point is an exact replay.
+
+Examples:
+
+	weirctl rule curve login
+	weirctl rule curve --route 'POST /auth/login' --window 10m --limits 10,20,50,100`
+}
+
+func (c *ruleCurveCmd) Run(ctx context.Context, s *session) error {
+	request := &weirv1.GetCurveRequest{}
+	for _, text := range c.Limits {
+		limit, err := parseCount("--limits", text, authz.MaxRequestsLimit)
+		if err != nil {
+			return err
+		}
+		request.Limits = append(request.Limits, limit)
+	}
+	var err error
+	if request.Rule, err = c.resolve(ctx, s, c.Rule.defineUnlimited); err != nil {
+		return err
+	}
+	curve, err := s.evidence().GetCurve(ctx, request)
+	if err != nil {
+		return err
+	}
+	return s.show(curve, func(p *printer) {
+		p.prosef("History holds %s on %s, from %s.", counted(curve.Matched, "request"), describeRoute(request.Rule), counted(curve.TotalSources, "source"))
+		if curve.Matched > 0 {
+			p.section("Threshold curve: an exact replay at each limit", curveTable(curve, request.Rule))
+		}
+	})
+}
+
+// createCommand gives the command that saves a draft, under a name made from its route.
+func (s *session) createCommand(draft *weirv1.Rule) string {
+	name := "site"
+	for part := range strings.SplitSeq(draft.Route, "/") {
+		if authz.CheckName(part) == nil {
+			name = part
+		}
+	}
+	return s.command(append([]string{"rule", "create", name}, definitionArgs(draft)...)...)
+}

@@ -1,0 +1,161 @@
+package weirctl
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+	"google.golang.org/protobuf/proto"
+
+	"example.com/weir/authz"
+	"example.com/weir/internal/apijson"
+	weirv1 "example.com/weir/proto/weir/v1"
+	"example.com/weir/shadow/accesslog"
+)
+
+// stdinName is standard input as a file argument.
+const stdinName = "-"
+
+// logFlags say how to read access logs.
+type logFlags struct {
+	TrustedProxies []string         `placeholder:"CIDR" help:"Proxies whose x-forwarded-for is believed. Give the same as to extauthz."`
+	LogHost        string           `placeholder:"HOST" help:"The host of lines that name none."`
+	Fields         accesslog.Fields `embed:""`
+}
+
+// open opens a file argument, and gives the name to call it by and its size, or -1 for a stream.
+func (s *session) open(path string) (name string, r io.ReadCloser, size int64, err error) {
+	file, _ := s.in.(*os.File)
+	if path == stdinName {
+		name, r = "standard input", io.NopCloser(s.in)
+	} else {
+		if file, err = os.Open(path); err != nil { //nolint:gosec // The user names the file.
+			return "", nil, 0, err
+		}
+		name, r = path, file
+	}
+	size = -1
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return "", nil, 0, errors.Join(fmt.Errorf("%s is a directory: name the files in it", name), r.Close())
+	} else if err == nil && info.Mode().IsRegular() {
+		size = info.Size()
+	}
+	return name, r, size, nil
+}
+
+// unlessCanceled runs read, which may block on a pipe for ever, and abandons it when ctx ends.
+func unlessCanceled[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var result T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return *new(T), ctx.Err()
+	}
+}
+
+// readLogs reads the files, or a piped standard input if there are none, and says what was skipped.
+func (s *session) readLogs(ctx context.Context, paths []string, flags logFlags) (*accesslog.Log, error) {
+	trusted, err := authz.ParseNetworks(flags.TrustedProxies)
+	if err != nil {
+		return nil, fmt.Errorf("--trusted-proxies: %w", err)
+	}
+	if len(paths) == 0 {
+		if file, ok := s.in.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+			return nil, errors.New("name at least one access log, or pipe one in")
+		}
+		paths = []string{stdinName}
+	}
+	var inputs []accesslog.Input
+	var sizes []int64
+	var total int64
+	for i, path := range paths {
+		if path == stdinName && slices.Contains(paths[:i], stdinName) {
+			continue
+		}
+		name, file, size, err := s.open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close() //nolint:errcheck // Only read.
+		inputs = append(inputs, accesslog.Input{Name: name, Reader: file})
+		sizes = append(sizes, size)
+		total += size
+	}
+	if slices.Contains(sizes, -1) {
+		total = -1
+	}
+	bar := s.log.newProgress("Reading", total, progressbar.OptionShowBytes(true))
+	for i := range inputs {
+		inputs[i].Reader = io.TeeReader(inputs[i].Reader, bar)
+	}
+	log, err := unlessCanceled(ctx, func() (*accesslog.Log, error) {
+		return accesslog.Read(ctx, inputs, accesslog.Options{TrustedProxies: trusted, Host: flags.LogHost, Fields: flags.Fields})
+	})
+	bar.clear()
+	if err != nil {
+		return nil, err
+	}
+	summary := log.Summary
+	s.log.linef("Read %s from %s (%s).", counted(summary.Requests, "request"), counted(summary.Lines, "line"), strings.Join(summary.Formats, ", "))
+	for _, skip := range summary.Skipped {
+		s.log.linef("Skipped %s", skip)
+	}
+	if s.log.terminal {
+		s.log.blank()
+	}
+	return log, nil
+}
+
+// logWarnings gives what only the reader of a log knows about a checked rule's traffic.
+func logWarnings(log *accesslog.Log, rule *weirv1.Rule) []*weirv1.Warning {
+	route, _ := authz.ParseRoute(rule.Route, rule.Host)
+	return log.Warnings(route)
+}
+
+// showWithLog is show for an answer that came from files. Its JSON gains the member "log".
+func (s *session) showWithLog(answer proto.Message, log *accesslog.Log, forPeople func(*printer) error) error {
+	if !s.JSON {
+		return forPeople(s.out)
+	}
+	object, err := apijson.Marshal(answer)
+	if err != nil {
+		return err
+	}
+	summary, err := json.Marshal(log.Summary)
+	if err != nil {
+		return err
+	}
+	return s.out.json(fmt.Appendf(object[:len(object)-1], `,"log":%s}`, summary))
+}
+
+// replayCommand gives the command that replays rule over the same files, read in the same way.
+func (s *session) replayCommand(paths []string, rule *weirv1.Rule) string {
+	args := []string{"replay"}
+	for _, path := range paths {
+		if path != stdinName && strings.HasPrefix(path, "-") {
+			path = "./" + path
+		}
+		args = append(args, path)
+	}
+	args = append(args, definitionArgs(rule)...)
+	for _, flag := range s.parsed.Selected().Flags {
+		if flag.Group != nil && flag.Group.Key == "Access logs" {
+			args = append(args, s.typedArg(flag)...)
+		}
+	}
+	return command(args...)
+}

@@ -1,0 +1,54 @@
+package weirctl
+
+import (
+	"context"
+
+	weirv1 "example.com/weir/proto/weir/v1"
+	"example.com/weir/shadow"
+)
+
+type replayCmd struct {
+	Files []string  `arg:"" optional:"" name:"file" complete:"file" help:"Access logs, plain or gzip. With - or none, standard input."`
+	Rule  ruleFlags `embed:"" group:"Rule"`
+	Log   logFlags  `embed:"" group:"Access logs"`
+}
+
+func (*replayCmd) Help() string {
+	return `Needs no server. Recognises Envoy, Istio, ingress-nginx, common, combined and AWS ALB logs; for other JSON logs,
+flags name the fields.
+
+Examples:
+
+	weirctl replay access.log --route 'POST /auth/login' --max 20 --window 60s
+	weirctl replay access.log.1.gz access.log --route '* /**' --max 100 --action block --block 10m --trusted-proxies 10.0.0.0/8
+	kubectl logs deploy/gateway | weirctl replay - --route 'GET /search' --max 30 --json
+	weirctl replay app.json --time-field ts --method-field req.method --path-field req.uri --client-field req.ip --route '* /**' --max 60`
+}
+
+func (c *replayCmd) Run(ctx context.Context, s *session) error {
+	rule, err := c.Rule.define("")
+	if err != nil {
+		return err
+	}
+	log, err := s.readLogs(ctx, c.Files, c.Log)
+	if err != nil {
+		return err
+	}
+	bar := s.log.newShareProgress(replayingLabel)
+	report, err := shadow.Report(ctx, log, rule, bar.setShare)
+	bar.clear()
+	if err != nil {
+		return err
+	}
+	report.Warnings = append(report.Warnings, logWarnings(log, rule)...)
+	return s.showWithLog(report, log, func(p *printer) error {
+		err := p.report(report, func() (*weirv1.Curve, error) {
+			return shadow.Curve(ctx, log, &weirv1.GetCurveRequest{Rule: rule})
+		})
+		if err == nil && report.Matched > 0 {
+			p.blank()
+			p.next("To create this rule, in shadow:", s.createCommand(rule))
+		}
+		return err
+	})
+}

@@ -1,0 +1,80 @@
+package weirctl
+
+import (
+	"cmp"
+	"fmt"
+
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// report prints the sentence, the timeline, the curve, the top sources, and the warnings. The curve
+// is fetched once the sentence is on screen, since it takes several replays.
+func (p *printer) report(r *weirv1.Report, getCurve func() (*weirv1.Curve, error)) error {
+	p.prosef("%s", r.Sentence)
+	if r.Matched > 0 {
+		if len(r.Timeline) > 0 {
+			p.timeline(r.Timeline[0].Start, r.BucketSec,
+				series{"requests", 3, column(r.Timeline, (*weirv1.ReportBucket).GetMatched)},
+				series{"affected", 3, column(r.Timeline, (*weirv1.ReportBucket).GetAffected)},
+				series{"would touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetWouldTouch)},
+				series{"did touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetDidTouch)})
+		}
+		curve, err := getCurve()
+		if err != nil {
+			return fmt.Errorf("threshold curve: %w", err)
+		}
+		p.section("Threshold curve: an exact replay at each limit", curveTable(curve, r.Rule))
+	}
+	if len(r.TopSources) > 0 {
+		p.section("Top sources", sourceTable(r.TopSources))
+	}
+	if r.GetRule().GetId() != 0 {
+		p.liveMarks(r)
+	}
+	p.warnings(r.Warnings)
+	return nil
+}
+
+func curveTable(curve *weirv1.Curve, rule *weirv1.Rule) *table {
+	var peak int64
+	for _, point := range curve.Points {
+		peak = max(peak, point.Affected)
+	}
+	t := newTable(">MAX/"+formatSeconds(rule.GetWindowSec()), ">AFFECTED", ">SHARE", ">SOURCES", "")
+	for _, point := range curve.Points {
+		drawn := bar(point.Affected, peak, 24)
+		if point.MaxRequests == rule.GetMaxRequests() {
+			drawn = fmt.Sprintf("%-24s ← this rule", drawn)
+		}
+		t.add(number(point.MaxRequests), number(point.Affected), percent(point.Affected, curve.Matched), number(point.Sources), drawn)
+	}
+	return t
+}
+
+func sourceTable(sources []*weirv1.SourceImpact) *table {
+	t := newTable("SOURCE", ">REQUESTS", ">AFFECTED", "FIRST AFFECTED", "LAST AFFECTED")
+	for _, source := range sources {
+		t.add(cmp.Or(source.Source, "(no address)"), number(source.Matched), number(source.Affected),
+			formatTime(source.FirstAffected, minuteLayout), formatTime(source.LastAffected, minuteLayout))
+	}
+	return t
+}
+
+func (p *printer) liveMarks(r *weirv1.Report) {
+	t := newTable("", ">REQUESTS", ">REPLAY", ">WOULD TOUCH", ">DID TOUCH")
+	t.add("all history", number(r.Matched), number(r.Affected), "-", "-")
+	verdict := "No replica has judged traffic by this revision yet, so there are no live marks."
+	if live := r.Live; live != nil {
+		t.add("since "+formatTime(live.Since, minuteLayout), number(live.Matched), number(live.Replayed), number(live.WouldTouch), number(live.DidTouch))
+		verdict = live.Sentence
+	}
+	p.section("Replay beside live marks", t)
+	p.prosef("%s", verdict)
+}
+
+func (p *printer) warnings(warnings []*weirv1.Warning) {
+	for _, warning := range warnings {
+		p.blank()
+		p.prosef("Warning: %s", warning.Message)
+	}
+}

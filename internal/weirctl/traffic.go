@@ -1,0 +1,264 @@
+package weirctl
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+var lookBackRange = durationRange{time.Second, time.Second, 365 * day}
+
+type routesCmd struct {
+	Limit     string `default:"30" placeholder:"N" help:"Routes to list, 1 to 1000. The default is 30."`
+	Uncovered bool   `help:"Only routes that no rule covers."`
+}
+
+func (*routesCmd) Help() string {
+	return `Each route is valid as a rule's --route. Sources are estimated. The suggested limits are for a 60s window.
+
+Examples:
+
+	weirctl routes
+	weirctl routes --uncovered --limit 10`
+}
+
+func (c *routesCmd) Run(ctx context.Context, s *session) error {
+	limit, err := parseCount("--limit", c.Limit, maxPageSize)
+	if err != nil {
+		return err
+	}
+	list, err := s.traffic().ListRoutes(ctx, &weirv1.ListRoutesRequest{Limit: limit, Uncovered: c.Uncovered})
+	if err != nil {
+		return err
+	}
+	return s.show(list, func(p *printer) {
+		switch {
+		case len(list.Routes) == 0 && c.Uncovered:
+			p.linef("No route in history is without a rule.")
+			return
+		case len(list.Routes) == 0:
+			s.emptyHistory()
+			return
+		}
+		t := newTable(">REQUESTS", ">SOURCES", ">MAX/SOURCE", ">MAX/ROUTE", "RULES", "ROUTE")
+		for _, route := range list.Routes {
+			t.add(number(route.Requests), number(route.Sources), number(route.PerSource), number(route.PerRoute), orDash(strings.Join(route.Rules, ",")), route.Route)
+		}
+		if list.OtherRequests > 0 {
+			t.add(number(list.OtherRequests), "", "", "", "", "(other routes)")
+		}
+		p.table(t)
+		p.blank()
+		p.next("MAX is the suggested limit for a 60s window. For the evidence behind one:", s.command("suggest", "--route", list.Routes[0].Route))
+	})
+}
+
+func (s *session) emptyHistory() {
+	s.out.next("History is empty. Send traffic through Envoy, or load an access log:", s.command("import", "access.log"))
+}
+
+type eventsCmd struct {
+	Route   string `placeholder:"'METHOD /path'" help:"Only requests on this route."`
+	Source  string `placeholder:"CIDR" help:"Only requests from this address or network."`
+	Rule    string `placeholder:"NAME" complete:"rule" help:"Only requests that exceeded this rule."`
+	Outcome string `placeholder:"allow|delay|reject|block|marked" help:"Only this outcome; marked is any request that exceeded a rule."`
+	Since   string `placeholder:"WHEN" help:"From this long ago, such as 15m, or from a time such as 2026-03-03T02:40:00Z."`
+	Until   string `placeholder:"WHEN" help:"Up to this long ago, or to this time."`
+	Wide    bool   `help:"Also show the replica, request id and user agent."`
+	pageFlags
+}
+
+func (*eventsCmd) Help() string {
+	return `Answers "which rule hit this client, and when?". Newest first.
+
+Examples:
+
+	weirctl events --source 203.0.113.7 --outcome marked
+	weirctl events --rule login --since 15m --wide
+	weirctl events --route 'POST /auth/login' --since 2026-03-03T02:40:00Z --until 2026-03-03T03:00:00Z`
+}
+
+func (c *eventsCmd) request() (*weirv1.ListEventsRequest, error) {
+	request := &weirv1.ListEventsRequest{Route: c.Route, Source: c.Source, Rule: c.Rule, Outcome: strings.ToLower(c.Outcome), PageToken: c.Page}
+	if !slices.Contains([]string{"", "allow", "delay", "reject", "block", "marked"}, request.Outcome) {
+		return nil, &authz.FieldError{Field: "--outcome", Value: c.Outcome, Problem: "must be allow, delay, reject, block or marked"}
+	}
+	var err error
+	if request.From, err = parseWhen("--since", c.Since); err != nil {
+		return nil, err
+	}
+	if request.To, err = parseWhen("--until", c.Until); err != nil {
+		return nil, err
+	}
+	if request.From != nil && request.To != nil && request.To.AsTime().Before(request.From.AsTime()) {
+		return nil, &authz.FieldError{Field: "--until", Value: c.Until, Problem: fmt.Sprintf("must not be earlier than --since %q", c.Since)}
+	}
+	request.PageSize, err = c.size()
+	return request, err
+}
+
+// parseWhen reads a duration before now, or a time with its zone, also as weirctl prints it. It
+// gives nil for an empty text.
+func parseWhen(flag, text string) (*timestamppb.Timestamp, error) {
+	if text == "" {
+		return nil, nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02 15:04:05 UTC", "2006-01-02 15:04 UTC"} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return timestamppb.New(t), nil
+		}
+	}
+	seconds, err := lookBackRange.parse(flag, text)
+	if err != nil {
+		return nil, fmt.Errorf("%w, or a time with its zone, such as 2026-03-03T02:40:00Z", err)
+	}
+	return timestamppb.New(time.Now().Add(-time.Duration(seconds) * time.Second)), nil
+}
+
+func (c *eventsCmd) Run(ctx context.Context, s *session) error {
+	request, err := c.request()
+	if err != nil {
+		return err
+	}
+	list, err := s.traffic().ListEvents(ctx, request)
+	if err != nil {
+		return err
+	}
+	return s.show(list, func(p *printer) {
+		if len(list.Events) == 0 {
+			p.linef("No requests match.")
+		} else {
+			p.table(c.table(list.Events))
+		}
+		s.offerPage(list.NextPageToken)
+	})
+}
+
+func (c *eventsCmd) table(events []*weirv1.Event) *table {
+	headings := []string{"TIME", "SOURCE", "OUTCOME", "EXCEEDED", "REQUEST"}
+	if c.Wide {
+		headings = append(headings, "REPLICA", "REQUEST ID", "USER AGENT")
+	}
+	t := newTable(headings...)
+	for _, event := range events {
+		outcome := event.Outcome
+		if event.Unheld {
+			outcome += " (not held)"
+		}
+		if event.Webhook != "" {
+			outcome += " (webhook " + event.Webhook + ")"
+		}
+		cells := []string{
+			formatTime(event.Time, milliLayout), orDash(event.Source), outcome, describeMarks(event.Marks),
+			event.Method + " " + strings.TrimPrefix(event.Host, "-") + event.Path,
+			orDash(event.Replica), orDash(event.RequestId), orDash(event.UserAgent),
+		}
+		t.add(cells[:len(headings)]...)
+	}
+	return t
+}
+
+func describeMarks(marks []*weirv1.EventMark) string {
+	var names []string
+	for _, mark := range marks {
+		name := mark.Rule
+		if name == "" {
+			name = "a deleted rule"
+		}
+		if !mark.Enforced {
+			name += " (shadow)"
+		}
+		names = append(names, name)
+	}
+	return orDash(strings.Join(names, ", "))
+}
+
+type statusCmd struct {
+	Span *string `placeholder:"DURATION" help:"How far to look back. The default is all of history."`
+}
+
+func (*statusCmd) Help() string {
+	return `Examples:
+
+	weirctl status
+	weirctl status --span 1h`
+}
+
+func (c *statusCmd) Run(ctx context.Context, s *session) error {
+	request := &weirv1.GetOverviewRequest{}
+	if c.Span != nil {
+		var err error
+		if request.SpanSec, err = lookBackRange.parse("--span", *c.Span); err != nil {
+			return err
+		}
+	}
+	overview, err := s.traffic().GetOverview(ctx, request)
+	if err != nil {
+		return err
+	}
+	list, err := s.rules().ListRules(ctx, &weirv1.ListRulesRequest{})
+	if err != nil {
+		return err
+	}
+	return s.show(overview, func(p *printer) {
+		p.table(overviewTable(s.Server.address(), overview, list.Rules))
+		if buckets := overview.Timeline; overview.Requests > 0 && len(buckets) > 0 {
+			p.timeline(buckets[0].Start, overview.BucketSec,
+				series{"requests", 3, column(buckets, (*weirv1.TrafficBucket).GetRequests)},
+				series{"would touch", 1, column(buckets, (*weirv1.TrafficBucket).GetWouldTouch)},
+				series{"did touch", 1, column(buckets, (*weirv1.TrafficBucket).GetDidTouch)})
+		}
+		p.replicas(overview)
+		if overview.From == nil {
+			s.emptyHistory()
+		}
+	})
+}
+
+func overviewTable(addr string, o *weirv1.Overview, rules []*weirv1.Rule) *table {
+	t := newTable("", "")
+	t.add("policyd", fmt.Sprintf("%s, policy version %d", addr, o.PolicyVersion))
+	t.add("Rules", number(len(rules)))
+	for _, rule := range rules {
+		if enforced(rule) {
+			t.add("", rule.Name+" is "+describeMode(rule))
+		}
+	}
+	if o.From != nil {
+		t.add("History", fmt.Sprintf("%s to %s, %s", formatTime(o.From, minuteLayout), formatTime(o.To, minuteLayout), humanize.IBytes(uint64(max(o.HistoryBytes, 0)))))
+	}
+	t.add("Requests", fmt.Sprintf("%s; rules would have touched %s, and did touch %s", number(o.Requests), number(o.WouldTouch), number(o.DidTouch)))
+	if o.LostRequests > 0 {
+		t.add("Lost", counted(o.LostRequests, "request")+" decided but missing from history")
+	}
+	return t
+}
+
+func (p *printer) replicas(o *weirv1.Overview) {
+	if len(o.Replicas) == 0 {
+		p.blank()
+		p.linef("No extauthz replica has reported yet.")
+		return
+	}
+	t := newTable("NAME", "STATE", "PROTECTION", "POLICY", "LAST HEARD", ">AUDIT LAG")
+	for _, replica := range o.Replicas {
+		policy := number(replica.PolicyVersion)
+		switch {
+		case replica.PolicyVersion == 0:
+			policy = "none"
+		case replica.PolicyVersion < o.PolicyVersion:
+			policy += " (behind)"
+		}
+		t.add(replica.Name, replica.State, replica.Protection, policy, formatTime(replica.LastHeard, secondLayout),
+			formatDuration(time.Duration(replica.AuditLagMs)*time.Millisecond))
+	}
+	p.section("Replicas", t)
+}

@@ -1,0 +1,133 @@
+// Package weirctl is Weir's command line. Each group of commands has a file, and a field in grammar.
+package weirctl
+
+import (
+	"context"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"example.com/weir/internal/cli"
+)
+
+// Exit codes.
+const (
+	exitFailed   = 1
+	exitUsage    = 2
+	exitCanceled = 130
+)
+
+const description = `Rate limits for Envoy that show their evidence first.
+
+Examples:
+
+	weirctl replay access.log --route 'POST /auth/login' --max 20 --window 60s
+	weirctl rule create login --route 'POST /auth/login' --max 20 --window 60s
+	weirctl rule report login
+	weirctl rule enforce login --for 30m`
+
+// grammar is every command. A command has a Help method with examples, and a Run method that takes
+// a context and a *session.
+type grammar struct {
+	globalFlags
+
+	Rule    ruleCmd    `cmd:"" group:"Rules" help:"Create, judge and enforce rules."`
+	Apply   applyCmd   `cmd:"" group:"Rules" help:"Make the rules match YAML files. It never enforces."`
+	Export  exportCmd  `cmd:"" group:"Rules" help:"Print the rules as YAML, for apply."`
+	Changes changesCmd `cmd:"" group:"Rules" help:"Show who changed what, and why."`
+
+	Suggest suggestCmd `cmd:"" group:"Evidence" help:"Suggest limits for a route, from history or from access logs."`
+	Replay  replayCmd  `cmd:"" group:"Evidence" help:"Replay a rule over access logs, with no server."`
+	Import  importCmd  `cmd:"" group:"Evidence" help:"Load access logs into history."`
+	Routes  routesCmd  `cmd:"" group:"Evidence" help:"List the routes found in traffic, busiest first."`
+	Events  eventsCmd  `cmd:"" group:"Evidence" help:"List recent requests, and the rules that they exceeded."`
+
+	Status     statusCmd     `cmd:"" group:"Administration" help:"Show traffic, enforcement and the replicas."`
+	Key        keyCmd        `cmd:"" group:"Administration" help:"Manage API keys and admin tokens."`
+	Completion completionCmd `cmd:"" group:"Administration" help:"Print a completion script for bash, zsh or fish."`
+	Complete   completeCmd   `cmd:"" hidden:""`
+}
+
+type globalFlags struct {
+	JSON bool `help:"Print JSON."`
+	cli.VersionFlag
+	Server serverFlags `embed:"" group:"Connection"`
+}
+
+// Streams are a process's standard files.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// Main runs one command line, and returns its exit code. Ending ctx cancels the command.
+func Main(ctx context.Context, args []string, streams Streams) int {
+	var g grammar
+	s := &session{globalFlags: &g.globalFlags, in: streams.In, out: newPrinter(streams.Out), log: newPrinter(streams.Err)}
+	defer s.close()
+
+	answered := false // By --help or --version.
+	parser := newParser(&g, kong.Writers(streams.Out, streams.Err), kong.Exit(func(int) { answered = true }),
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(s))
+	if len(args) == 0 || args[0] == "help" {
+		args = append(slices.Clone(args[min(len(args), 1):]), "--help")
+	}
+	var err error
+	s.parsed, err = parser.Parse(args)
+	if answered {
+		return 0
+	}
+	if err != nil {
+		s.printError(usageError(err))
+		return exitUsage
+	}
+	s.announceVariables()
+	if err = s.parsed.Run(); err == nil {
+		err = s.out.err
+	}
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		s.log.linef("weirctl: canceled")
+		return exitCanceled
+	}
+	s.printError(err)
+	return exitFailed
+}
+
+func newParser(g *grammar, options ...kong.Option) *kong.Kong {
+	return kong.Must(g, slices.Concat(cli.Options("weirctl", description), options, []kong.Option{
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: maxWidth}),
+		// So that "--max -5" is answered with the allowed range, rather than as an unknown flag.
+		kong.WithHyphenPrefixedParameters(true),
+		kong.PostBuild(ignoreVariables),
+	})...)
+}
+
+// ignoreVariables keeps the environment out of the grouped flags of a command tagged typed:"", where
+// a variable exported for another purpose would edit something that the user did not name.
+func ignoreVariables(parser *kong.Kong) error {
+	for _, node := range parser.Model.Leaves(false) {
+		for _, flag := range node.Flags {
+			if node.Tag.Has("typed") && flag.Group != nil {
+				flag.Envs, flag.Tag.Envs = nil, nil
+			}
+		}
+	}
+	return nil
+}
+
+// announceVariables names each variable that shapes the command's result, since a server's
+// variables, such as WEIR_TRUSTED_PROXIES, may be set in the same shell.
+func (s *session) announceVariables() {
+	for _, flag := range s.parsed.Selected().Flags {
+		for _, variable := range flag.Envs {
+			if value := os.Getenv(variable); value != "" && !s.typed(flag.Name) {
+				s.log.linef("Using --%s %q from %s.", flag.Name, value, variable)
+			}
+		}
+	}
+}
