@@ -132,6 +132,9 @@ func (r *jsonReader) read(e *entry, line []byte) outcome {
 	case r.inLine&required != required:
 		return skipFields
 	case method == nil && path == nil:
+		if protocol, _, _, _ := jsonparser.Get(line, "protocol"); hasPrefix(protocol, "HTTP") {
+			return skipMalformed
+		}
 		return skipTCP
 	}
 	var ok bool

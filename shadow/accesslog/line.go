@@ -81,6 +81,7 @@ func (e *entry) cutRequest(text []byte) ([]byte, outcome) {
 }
 
 // cutQuoted finds the end of a quoted field: an unescaped quote before a space or the end of the line.
+// Envoy escapes nothing, so a quote before the protocol is the last byte of a path.
 func cutQuoted(text []byte) (field, rest []byte, closed bool) {
 	for end := 0; ; end++ {
 		i := bytes.IndexByte(text[end:], '"')
@@ -89,7 +90,7 @@ func cutQuoted(text []byte) (field, rest []byte, closed bool) {
 		}
 		end += i
 		escaped := (end-len(bytes.TrimRight(text[:end], `\`)))%2 == 1
-		if !escaped && (end+1 == len(text) || text[end+1] == ' ') {
+		if !escaped && (end+1 == len(text) || text[end+1] == ' ') && !hasPrefix(text[end:], `" HTTP/`) {
 			return text[:end], text[end+1:], true
 		}
 	}

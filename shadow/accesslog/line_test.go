@@ -1,6 +1,9 @@
 package accesslog_test
 
 import (
+	"encoding/json"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +43,7 @@ var requestLines = []struct{ name, line, want string }{
 	{"Envoy, escaped quotes", envoyHead + `"203.0.113.7" "a \"b\" \"c\" " "7d1e" "shop.example" "10.1.0.4:80"`, login},
 	{"Envoy, a backslash ends the agent", envoyHead + `"203.0.113.7" "a\" "7d1e" "shop.example" "10.1.0.4:80"`, login},
 	{"Envoy, a backslash ends the forwarded addresses", istioHead + `"a\" "-" "7d1e" "shop.example" "10.1.0.4:80"` + istioTail, login},
+	{"Envoy, a quote ends the path", start + `"GET /a" HTTP/1.1" 404 - 0 0 1 1 "203.0.113.7" "-" "-" "shop.example" "-"`, "12:00:00.250 203.0.113.7 GET shop.example /a%22"},
 	{"Envoy, added fields", envoyLine + ` "login-limit" "reject" true`, login},
 	{"Envoy, an upstream pipe", envoyHead + `"203.0.113.7" "-" "-" "shop.example" "/run/app.sock"`, login},
 	{"Envoy, cut in the agent", envoyHead + `"203.0.113.7" "cur`, "12:00:00.250 203.0.113.7 POST - /login"},
@@ -49,7 +53,7 @@ var requestLines = []struct{ name, line, want string }{
 	{"Istio 1.6", start + `"POST /login HTTP/1.1" 200 - "-" "-" 12 34 5 4 "-" "-" "-" "shop.example" "10.1.0.4:80"` + istioTail, login},
 	{"Istio, IPv6", strings.Replace(istioLine, "203.0.113.7:55012", "[2001:db8:1:2::9]:55012", 1), "12:00:00.250 2001:db8:1:2:: POST shop.example /login"},
 	{"Istio JSON", istioJSON, login},
-	{"Istio JSON, cut after the time", istioJSON[:strings.Index(istioJSON, "user_agent")], login},
+	{"Istio JSON, cut after the time", istioJSON[:len(istioJSON)-50], login},
 	{"Envoy Gateway", `{":authority":"shop.example","method":"POST","start_time":"2026-03-03T12:00:00.250Z","x-envoy-origin-path":"\/l\u006fgin","x-forwarded-for":"203.0.113.7"}`, login},
 	{"Contour", `{"@timestamp": "2026-03-03T12:00:00.250Z", "authority": "shop.example", "downstream_remote_address": "203.0.113.7:1", "method": "POST", "path": "/login"}`, login},
 	{"ALB, by arrival", albLine, login},
@@ -86,6 +90,7 @@ var skippedLines = []struct{ line, reason string }{
 	{`{"start_time":"2026-03-03T12:00:00.250Z","method":null,"path":null}`, "a TCP or UDP connection"},
 	{`[203.0.113.7]` + at + `TCP 200 12 34 0.004`, "a TCP or UDP connection"},
 	{start + `"- - HTTP/1.1" 400 DPE 0 11 0 - "-" "-" "-" "-" "-"`, "no valid HTTP request"},
+	{`{"start_time":"2026-03-03T12:00:00.250Z","method":null,"path":null,"protocol":"HTTP/1.1"}`, "no valid HTTP request"},
 	{`203.0.113.7 - -` + at + `"-" 408 0`, "no valid HTTP request"},
 	{`203.0.113.7 - -` + at + `"\x16\x03\x01 /" 400 0`, "no valid HTTP request"},
 	{albHead + `203.0.113.7:1 - -1 -1 -1 400 - 0 272 "- http://shop.example:80- -" "-" - -`, "no valid HTTP request"},
@@ -208,4 +213,20 @@ func FuzzLines(f *testing.F) {
 		}
 		require.Zero(t, lines, "every line is a request or is skipped")
 	})
+}
+
+func TestShippedEnvoyConfig(t *testing.T) {
+	config, err := os.ReadFile("../../envoy/envoy.yaml")
+	require.NoError(t, err)
+	values := map[string]string{
+		"START_TIME": "2026-03-03T12:00:00.250Z", "REQ(:METHOD)": "POST", "REQ(:AUTHORITY)": "shop.example", "PATH(NQ:PATH)": "/login",
+		"DOWNSTREAM_REMOTE_ADDRESS": "10.0.0.9:4000", "REQ(X-FORWARDED-FOR)": "203.0.113.7,10.0.0.9",
+	}
+	record := map[string]string{}
+	for _, match := range regexp.MustCompile(`(\w+): "%(.+)%"`).FindAllStringSubmatch(string(config), -1) {
+		record[match[1]] = values[match[2]]
+	}
+	line, err := json.Marshal(record)
+	require.NoError(t, err)
+	require.Equal(t, []string{login}, requests(read(t, trusting(t, "10.0.0.9"), string(line))))
 }

@@ -134,7 +134,7 @@ func (p *parser) source(e *entry, t *tally) authz.Source {
 		return p.named[name]
 	case p.trusted.Contains(peer):
 		return authz.SourceOf(p.trusted.Client(peer, e.forwardedFor()))
-	case peer.IsPrivate() || peer.IsLoopback():
+	case peer.IsPrivate():
 		first, _ := cut(e.forwardedFor(), ',')
 		if len(first) > 0 {
 			if origin := authz.ParseAddr(first); origin.IsValid() && origin != peer {
