@@ -16,8 +16,9 @@ const (
 	// sweepPerInsert entries are checked for idleness at each insert, which keeps the table within
 	// a small multiple of the live keys.
 	sweepPerInsert = 3
-	// evictionSample entries compete when one must go.
+	// evictionSample keys compete when one must go, or as many as evictionSteps entries hold.
 	evictionSample = 16
+	evictionSteps  = 1024
 )
 
 // entry is the window of one rule and one key. Hits and other 32-bit times are the low bits of
@@ -155,7 +156,7 @@ func (t *table) sweep(now int64, entries int) {
 func (t *table) makeRoom(now int64, needEntry bool) {
 	for t.chunks.full() || needEntry && t.entries.full() {
 		keys, victim := t.keys, uint32(0)
-		for sampled := 0; sampled < min(evictionSample, keys) && t.keys == keys; {
+		for steps, sampled := 0, 0; t.keys == keys && sampled < evictionSample && (sampled == 0 || steps < evictionSteps); steps++ {
 			if e := t.advance(now); e != nil {
 				sampled++
 				if victim == 0 || e.yieldsTo(t.entries.at(victim)) {

@@ -1,9 +1,27 @@
 // Package clock is the one place where Weir reads the wall clock, so that fault tests can step it.
 package clock
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // Now is the wall clock. It carries no monotonic reading: measure durations with package time.
 func Now() time.Time {
 	return time.Now().Round(0).Add(step())
+}
+
+// Steady returns a clock of Unix milliseconds that starts at the wall clock and never steps.
+func Steady() func() int64 {
+	start, startNs := time.Now(), Now().UnixNano()
+	return func() int64 { return (startNs + int64(time.Since(start))) / 1e6 }
+}
+
+// Sleep waits for d, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

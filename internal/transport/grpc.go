@@ -10,10 +10,17 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 )
 
 // maxAnswerBytes leaves room for a policy of the most rules with their exemptions.
 const maxAnswerBytes = 64 << 20
+
+// Following suits a long poll: it notices a policyd that froze or vanished without closing the
+// connection. policyd must permit pings at this rate.
+var Following = []grpc.DialOption{
+	grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+}
 
 // Client is the flags of a connection to policyd, apart from its address.
 type Client struct {

@@ -1,0 +1,163 @@
+package extauthz
+
+import (
+	"bytes"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// Request is the part of a CheckRequest that Weir reads. Its slices point into the message, and are
+// valid until the check is answered.
+type Request struct {
+	// Peer is the address of the connection, or empty if it is not an IP socket.
+	Peer               []byte
+	Method, Host, Path []byte
+	// RawBody is filled when Envoy has pack_as_bytes, and TextBody otherwise.
+	RawBody, TextBody []byte
+
+	// Most checks read no header, so entries stay encoded until one is asked for.
+	headers, rawHeaders [][]byte
+}
+
+// fields walks the length-delimited fields of a message, and skips the others.
+type fields struct {
+	rest   []byte
+	number protowire.Number
+	value  []byte
+	broken bool
+}
+
+func (f *fields) next() bool {
+	for len(f.rest) > 0 {
+		// Nearly every field has a one-byte tag and a one-byte length.
+		if b := f.rest; len(b) > 1 && b[0]&0x87 == byte(protowire.BytesType) && b[1] < 0x80 && int(b[1]) <= len(b)-2 {
+			end := 2 + int(b[1])
+			f.number, f.value, f.rest = protowire.Number(b[0]>>3), b[2:end], b[end:]
+			return true
+		}
+		number, kind, tagLen := protowire.ConsumeTag(f.rest)
+		size := tagLen
+		if tagLen > 0 && kind == protowire.BytesType {
+			f.value, size = protowire.ConsumeBytes(f.rest[tagLen:])
+		} else if tagLen > 0 {
+			size = protowire.ConsumeFieldValue(number, kind, f.rest[tagLen:])
+		}
+		if size < 0 {
+			f.broken = true
+			return false
+		}
+		f.number, f.rest = number, f.rest[tagLen+size:]
+		if kind == protowire.BytesType {
+			return true
+		}
+	}
+	return false
+}
+
+// Decode reads an encoded CheckRequest, and reports whether the parts that it walked are well formed.
+func (r *Request) Decode(message []byte) bool {
+	*r = Request{headers: r.headers[:0], rawHeaders: r.rawHeaders[:0]}
+	return r.walk(message, checkRequest)
+}
+
+// part names a message on the way to the fields that Weir reads.
+type part uint8
+
+const (
+	checkRequest part = iota
+	attributeContext
+	peer
+	address
+	socketAddress
+	attributeRequest
+	httpRequest
+	headerMap
+)
+
+func (r *Request) walk(message []byte, in part) bool {
+	f, ok := fields{rest: message}, true
+	for ok && f.next() {
+		switch {
+		case in == httpRequest:
+			ok = r.setHTTP(f.number, f.value)
+		case in == headerMap && f.number == 1:
+			r.rawHeaders = append(r.rawHeaders, f.value)
+		case in == checkRequest && f.number == 1:
+			ok = r.walk(f.value, attributeContext)
+		case in == attributeContext && f.number == 1:
+			ok = r.walk(f.value, peer)
+		case in == attributeContext && f.number == 4:
+			ok = r.walk(f.value, attributeRequest)
+		case in == attributeRequest && f.number == 2:
+			ok = r.walk(f.value, httpRequest)
+		case in == peer && f.number == 1:
+			ok = r.walk(f.value, address)
+		case in == address && f.number == 1:
+			ok = r.walk(f.value, socketAddress)
+		case in == address && (f.number == 2 || f.number == 3): // A pipe, or an internal listener.
+			r.Peer = nil
+		case in == socketAddress && f.number == 2:
+			r.Peer = f.value
+		}
+	}
+	return ok && !f.broken
+}
+
+func (r *Request) setHTTP(number protowire.Number, value []byte) bool {
+	switch number {
+	case 2:
+		r.Method = value
+	case 3:
+		r.headers = append(r.headers, value)
+	case 4:
+		r.Path = value
+	case 5:
+		r.Host = value
+	case 11:
+		r.TextBody = value
+	case 12:
+		r.RawBody = value
+	case 13:
+		return r.walk(value, headerMap)
+	}
+	return true
+}
+
+// Header is the value of the header with a lower-case name, from either of the forms that Envoy
+// sends. Repeated headers are joined by commas.
+func (r *Request) Header(name string) []byte {
+	var found []byte
+	for _, entry := range r.headers {
+		if key, value, _ := splitHeader(entry); string(key) == name {
+			found = value
+		}
+	}
+	for _, entry := range r.rawHeaders {
+		key, value, raw := splitHeader(entry)
+		if string(key) != name {
+			continue
+		}
+		if len(raw) > 0 {
+			value = raw
+		}
+		if len(found) > 0 {
+			value = bytes.Join([][]byte{found, value}, []byte{','})
+		}
+		found = value
+	}
+	return found
+}
+
+func splitHeader(entry []byte) (key, value, raw []byte) {
+	for f := (fields{rest: entry}); f.next(); {
+		switch f.number {
+		case 1:
+			key = f.value
+		case 2:
+			value = f.value
+		case 3:
+			raw = f.value
+		}
+	}
+	return key, value, raw
+}

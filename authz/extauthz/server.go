@@ -1,0 +1,80 @@
+package extauthz
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
+)
+
+const (
+	// MaxCheckBytes leaves room for the largest webhook body with its headers.
+	MaxCheckBytes = 32 << 20
+	// keptBufferBytes is the largest message whose buffer is reused.
+	keptBufferBytes = 64 << 10
+	// streamWorkers keep their grown stacks from one check to the next. Past that many checks at
+	// once, grpc-go starts a goroutine for each.
+	streamWorkers = 128
+	windowBytes   = 4 << 20
+)
+
+// NewServer is a gRPC server that answers Envoy's v3 Check with s. Other services can be added to it.
+func NewServer(s *Service, options ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(append([]grpc.ServerOption{
+		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
+		grpc.NumStreamWorkers(streamWorkers),
+		grpc.StaticStreamWindowSize(windowBytes),
+		grpc.StaticConnWindowSize(windowBytes),
+		grpc.MaxRecvMsgSize(MaxCheckBytes),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
+	}, options...)...)
+	desc := authv3.Authorization_ServiceDesc
+	desc.Methods = []grpc.MethodDesc{{MethodName: "Check", Handler: s.handle}}
+	server.RegisterService(&desc, nil)
+	return server
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+//nolint:revive // grpc.MethodHandler fixes the order of the parameters.
+func (s *Service) handle(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+	c := calls.Get().(*call)
+	if err := receive(c); err != nil {
+		return nil, err
+	}
+	answer := s.check(ctx, c)
+	if cap(c.message) <= keptBufferBytes {
+		calls.Put(c)
+	}
+	return answer, nil
+}
+
+// codec passes checks and answers through as bytes. Other messages go to the standard codec.
+type codec struct{ encoding.CodecV2 }
+
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	if answer, ok := v.(*Answer); ok {
+		return answer.data, nil
+	}
+	return c.CodecV2.Marshal(v)
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	check, ok := v.(*call)
+	if !ok {
+		return c.CodecV2.Unmarshal(data, v)
+	}
+	if size := data.Len(); size > cap(check.message) {
+		check.message = make([]byte, size, size+1024)
+	} else {
+		check.message = check.message[:size]
+	}
+	data.CopyTo(check.message)
+	return nil
+}

@@ -1,0 +1,219 @@
+// Package extauthz answers Envoy's ext_authz v3 Check with the decisions of package authz.
+package extauthz
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"example.com/weir/authz"
+)
+
+const (
+	// sweepStep is how many entries are swept in one hold of the lock.
+	sweepStep = 512
+	// deadlineMargin is how long before the Check's deadline a delay ends.
+	deadlineMargin = 50 * time.Millisecond
+)
+
+// Config is what a Service needs. Only Guard and TrustedProxies may be left out.
+type Config struct {
+	// NowMs is a clock that never steps.
+	NowMs          func() int64
+	Journal        Journal
+	Guard          Guard
+	Metrics        prometheus.Registerer
+	WindowBytes    int64
+	TrustedProxies authz.Networks
+	// ClientIPHeader, in lower case, is read when the peer is a trusted proxy.
+	ClientIPHeader string
+	// MaxHeld caps the checks that delays hold at once.
+	MaxHeld int64
+	// SampleRate is the share of requests whose id and user agent are recorded.
+	SampleRate float64
+}
+
+// Service decides checks. One lock covers judging, counting and recording, which makes history's
+// order the windows' order. Decoding, normalising and matching happen outside it.
+type Service struct {
+	config  Config
+	metrics *metrics
+	current atomic.Pointer[snapshot]
+	held    atomic.Int64
+	faulted sync.Once
+
+	mu     sync.Mutex
+	engine *authz.Engine
+}
+
+// call is the reusable memory of one check.
+type call struct {
+	message  []byte
+	request  Request
+	matches  []int32
+	decision authz.Decision
+	entry    Entry
+}
+
+// NewService starts with no rules.
+func NewService(config Config) *Service {
+	s := &Service{config: config}
+	s.engine = authz.NewEngine(config.WindowBytes, func(rule *authz.Rule) {
+		s.current.Load().byRule[rule].evicted().Inc()
+		config.Journal.Evicted(rule)
+	})
+	s.current.Store(&snapshot{policy: s.engine.Policy()})
+	s.metrics = newMetrics(config.Metrics, s)
+	return s
+}
+
+func (s *Service) check(ctx context.Context, c *call) (answer *Answer) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.metrics.faults.Inc()
+			s.faulted.Do(func() {
+				slog.Error("a check failed and was allowed; later ones are only counted", "fault", fault, "stack", string(debug.Stack()))
+			})
+			answer = allow
+		}
+	}()
+	if !c.request.Decode(c.message) || len(c.request.Method)+len(c.request.Path)+len(c.request.Peer) == 0 {
+		s.metrics.malformed.Inc()
+		return allow
+	}
+	client := s.describe(c)
+	if s.config.Guard != nil {
+		if screening := s.config.Guard.Screen(&c.request, c.entry.Target, client); screening != nil {
+			return s.checkWebhook(ctx, c, screening)
+		}
+	}
+	policy, _ := s.decide(c)
+	return s.act(ctx, c, policy)
+}
+
+func (s *Service) checkWebhook(ctx context.Context, c *call, screening *Screening) *Answer {
+	c.entry.Pending = screening.Commit != nil
+	c.entry.Verdict = authz.Verdict{Webhook: screening.Verdict, Refused: !c.entry.Pending}
+	policy, settle := s.decide(c)
+	verdict := VerdictFault
+	if settle != nil {
+		defer func() { settle(verdict) }()
+	}
+	answer := s.act(ctx, c, policy)
+	switch {
+	case c.decision.Outcome.Refuses():
+		verdict = VerdictLimited
+	case c.entry.Pending:
+		verdict, answer = screening.Commit(ctx)
+	default:
+		answer = screening.Answer
+	}
+	return answer
+}
+
+// describe fills the call's entry from its request, and returns the client's address.
+func (s *Service) describe(c *call) netip.Addr {
+	r := &c.request
+	client := authz.ParseAddr(r.Peer)
+	if s.config.TrustedProxies.Contains(client) {
+		client = s.config.TrustedProxies.Client(client, r.Header(s.config.ClientIPHeader))
+	}
+	c.entry = Entry{Source: authz.SourceOf(client), Target: authz.AppendTarget(c.entry.Target[:0], r.Method, r.Host, r.Path)}
+	if c.entry.Source == authz.NoSource {
+		s.metrics.noSource.Inc()
+	}
+	if rand.Float64() < s.config.SampleRate { //nolint:gosec // Sampling needs no secrecy.
+		c.entry.RequestID, c.entry.UserAgent = r.Header("x-request-id"), r.Header("user-agent")
+	}
+	return client
+}
+
+// decide judges, counts and records the call, and returns the policy that judged it.
+func (s *Service) decide(c *call) (policy *snapshot, settle func(string)) {
+	policy = s.current.Load()
+	c.matches = policy.policy.Match(c.matches, c.entry.Target, c.entry.Source)
+	now := s.config.NowMs()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if latest := s.current.Load(); latest != policy {
+		policy = latest
+		c.matches = policy.policy.Match(c.matches, c.entry.Target, c.entry.Source)
+	}
+	d, verdict := &c.decision, &c.entry.Verdict
+	s.engine.Decide(authz.Request{Matches: c.matches, Source: c.entry.Source, AtMs: now, Refused: verdict.Refused}, d)
+	c.entry.AtMs, verdict.Marks = d.AtMs, d.Marks
+	verdict.Unheld = d.Outcome == authz.Delay && s.held.Load() >= s.config.MaxHeld
+	settle = s.config.Journal.Record(&c.entry)
+	if d.Outcome == authz.Delay && !verdict.Unheld {
+		s.held.Add(1)
+	}
+	return policy, settle
+}
+
+// act carries out a decision.
+func (s *Service) act(ctx context.Context, c *call, policy *snapshot) *Answer {
+	d := &c.decision
+	s.metrics.checks[d.Outcome].Inc()
+	if len(d.Marks) == 0 {
+		return allow
+	}
+	for n, i := range d.Over {
+		policy.rules[i].standing(d.Marks[n].Enforced).exceeded.Inc()
+	}
+	i := d.Over[d.Decisive]
+	answers := policy.rules[i].standing(d.Marks[d.Decisive].Enforced)
+	switch {
+	case d.Outcome == authz.Reject:
+		return answers.reject(d.RetryAfterMs, isGRPC(c.request.Header("content-type")))
+	case c.entry.Verdict.Unheld:
+		s.metrics.unheld.Inc()
+	case d.Outcome == authz.Delay:
+		grant := policy.policy.Grants()[i]
+		s.hold(ctx, time.Duration(min(int64(grant.Rule.DelayMs), grant.EnforceUntilMs-d.AtMs))*time.Millisecond)
+	}
+	return answers.fixed
+}
+
+func (s *Service) hold(ctx context.Context, delay time.Duration) {
+	defer s.held.Add(-1)
+	if deadline, ok := ctx.Deadline(); ok {
+		delay = min(delay, time.Until(deadline)-deadlineMargin)
+	}
+	select {
+	case <-time.After(delay):
+	case <-ctx.Done():
+	}
+}
+
+// isGRPC leaves out gRPC-Web, which Envoy does not answer as gRPC.
+func isGRPC(contentType []byte) bool {
+	rest, ok := bytes.CutPrefix(contentType, []byte("application/grpc"))
+	return ok && (len(rest) == 0 || rest[0] == '+' || rest[0] == ';')
+}
+
+// Sweep frees every idle window, letting checks in between short steps.
+func (s *Service) Sweep() {
+	for left := s.Usage().Entries; left > 0; left -= sweepStep {
+		s.mu.Lock()
+		s.engine.Sweep(s.config.NowMs(), sweepStep)
+		s.mu.Unlock()
+		runtime.Gosched()
+	}
+}
+
+// Usage reports the window memory.
+func (s *Service) Usage() authz.Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.engine.Usage()
+}

@@ -1,0 +1,267 @@
+// Package audit carries decisions from extauthz to history: in numbered batches, from a bounded
+// buffer, through a Redis stream or directly.
+package audit
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"example.com/weir/authz"
+	"example.com/weir/authz/extauthz"
+	"example.com/weir/internal/clock"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const (
+	flushEvery     = 200 * time.Millisecond
+	heartbeatMs    = 5000
+	sendTimeout    = 5 * time.Second
+	lastSendWithin = 3 * time.Second
+	batchesPerSend = 16
+	// clockStepMs is the drift between the wall clock and the windows' clock that counts as a step.
+	clockStepMs = 2000
+)
+
+// Sink takes batches. An error means that any of them may be missing, and all are offered again.
+type Sink interface {
+	Ingest(ctx context.Context, batches []*weirv1.AuditBatch) error
+}
+
+// RecorderConfig describes the process whose decisions are recorded.
+type RecorderConfig struct {
+	Replica, Protection string
+	// NowMs is the clock that the windows see.
+	NowMs func() int64
+	// BufferBytes bounds the batches that wait. Past it the oldest are dropped, which leaves a gap of known size.
+	BufferBytes int64
+	Metrics     prometheus.Registerer
+}
+
+// Recorder is the extauthz.Journal. Recording never waits on the sink.
+type Recorder struct {
+	config               RecorderConfig
+	sent, lost, failures prometheus.Counter
+	wake                 chan struct{}
+
+	mu          sync.Mutex
+	open        *batch
+	queue       []*batch
+	queuedBytes int64
+}
+
+// NewRecorder starts a run.
+func NewRecorder(config RecorderConfig) *Recorder {
+	with := promauto.With(config.Metrics)
+	r := &Recorder{
+		config:   config,
+		sent:     with.NewCounter(prometheus.CounterOpts{Name: "weir_audit_sent_requests_total", Help: "Decisions handed to the audit stream."}),
+		lost:     with.NewCounter(prometheus.CounterOpts{Name: "weir_audit_dropped_requests_total", Help: "Decisions dropped because the audit buffer was full."}),
+		failures: with.NewCounter(prometheus.CounterOpts{Name: "weir_audit_send_failures_total", Help: "Failed attempts to send audit batches."}),
+		wake:     make(chan struct{}, 1),
+	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_audit_buffer_bytes", Help: "Audit batches waiting to be sent."}, func() float64 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return float64(r.queuedBytes)
+	})
+	r.openAfterLocked(&weirv1.AuditBatch{Run: 1 + rand.Int64N(math.MaxInt64)}) //nolint:gosec // The run needs only to be distinct.
+	return r
+}
+
+// Record implements extauthz.Journal.
+func (r *Recorder) Record(e *extauthz.Entry) func(string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.open.full() {
+		r.sealLocked()
+	}
+	b := r.open
+	b.add(e.AtMs+b.ClockOffsetMs, e.Source, e.Target, &e.Verdict)
+	if len(e.RequestID)+len(e.UserAgent) > 0 {
+		b.addDetail(e.RequestID, e.UserAgent)
+	}
+	if !e.Pending {
+		return nil
+	}
+	return r.settlerLocked(b, e.Verdict)
+}
+
+func (r *Recorder) settlerLocked(b *batch, verdict authz.Verdict) func(string) {
+	b.pending++
+	index := len(b.Sources) - 1
+	verdict.Marks = slices.Clone(verdict.Marks)
+	return func(webhook string) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		verdict.Webhook = webhook
+		bytes := b.bytes
+		b.VerdictIndex[index] = b.verdictIndex(&verdict)
+		b.bytes = bytes // The queue may have counted it already.
+		b.pending--
+	}
+}
+
+// PolicyChanged implements extauthz.Journal.
+func (r *Recorder) PolicyChanged(version int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sealLocked()
+	if version == 0 {
+		r.open.Epoch++
+	}
+	r.open.PolicyVersion = version
+}
+
+// Evicted implements extauthz.Journal.
+func (r *Recorder) Evicted(rule *authz.Rule) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open.addEviction(rule)
+}
+
+func (r *Recorder) openAfterLocked(previous *weirv1.AuditBatch) {
+	room := min(len(previous.Sources)*9/8, maxBatchRequests)
+	r.open = &batch{
+		AuditBatch: &weirv1.AuditBatch{
+			Format: Format, Replica: r.config.Replica, Protection: r.config.Protection,
+			Run: previous.Run, Sequence: previous.Sequence + 1, FirstIndex: previous.FirstIndex + int64(len(previous.Sources)),
+			PolicyVersion: previous.PolicyVersion, Epoch: previous.Epoch, ClockOffsetMs: previous.ClockOffsetMs,
+			StartMs:     r.config.NowMs() + previous.ClockOffsetMs,
+			TimeDeltaMs: make([]uint32, 0, room), Sources: make([]uint64, 0, room),
+			TargetIndex: make([]uint32, 0, room), VerdictIndex: make([]uint32, 0, room),
+		},
+		bytes:    batchOverhead,
+		targets:  make(map[string]uint32, len(previous.Targets)),
+		verdicts: map[string]uint32{},
+		evicted:  map[*authz.Rule]*weirv1.AuditEviction{},
+	}
+}
+
+func (r *Recorder) sealLocked() {
+	b := r.open
+	r.openAfterLocked(b.AuditBatch)
+	b.EndMs, b.targets = max(b.lastMs, r.open.StartMs), nil
+	b.bytes += int64(cap(b.Sources)-len(b.Sources)) * requestOverhead
+	r.queue, r.queuedBytes = append(r.queue, b), r.queuedBytes+b.bytes
+	r.trimLocked()
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Recorder) trimLocked() {
+	for r.queuedBytes > r.config.BufferBytes && len(r.queue) > 1 {
+		r.lost.Add(float64(len(r.queue[0].Sources)))
+		r.queuedBytes -= r.queue[0].bytes
+		r.queue[0], r.queue = nil, r.queue[1:]
+	}
+}
+
+// tick closes the open batch if it has something to say, and follows a step of the wall clock.
+func (r *Recorder) tick(announced int64) (version int64) {
+	offset := clock.Now().UnixMilli() - r.config.NowMs()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	b := r.open
+	drift := offset - b.ClockOffsetMs
+	stepped := max(drift, -drift) > clockStepMs
+	quietFor := r.config.NowMs() + b.ClockOffsetMs - b.StartMs
+	if stepped || len(b.Sources) > 0 || b.PolicyVersion != announced || quietFor >= heartbeatMs {
+		r.sealLocked()
+	}
+	if stepped {
+		r.open.ClockOffsetMs, r.open.StartMs = offset, r.open.StartMs+drift
+	}
+	return b.PolicyVersion
+}
+
+// Run sends batches to sink until ctx ends, then closes the run and tries briefly to send the rest.
+func (r *Recorder) Run(ctx context.Context, sink Sink) {
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
+		for announced := int64(-1); clock.Sleep(ctx, flushEvery); {
+			announced = r.tick(announced)
+		}
+	})
+	for failing := false; ctx.Err() == nil; {
+		err := r.flush(ctx, sink)
+		if err != nil && !failing && ctx.Err() == nil {
+			slog.Warn("cannot send audit batches; buffering them", "error", err)
+		} else if err == nil && failing {
+			slog.Info("audit batches are flowing again")
+		}
+		if failing = err != nil; failing {
+			clock.Sleep(ctx, flushEvery)
+			continue
+		}
+		select {
+		case <-r.wake:
+		case <-time.After(flushEvery):
+		case <-ctx.Done():
+		}
+	}
+	ticking.Wait()
+
+	r.mu.Lock()
+	r.open.Last = true
+	r.sealLocked()
+	r.mu.Unlock()
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSendWithin)
+	defer cancel()
+	if err := r.flush(last, sink); err != nil {
+		slog.Warn("stopping with audit batches unsent", "error", err)
+	}
+}
+
+// flush sends the batches that are ready, oldest first.
+func (r *Recorder) flush(ctx context.Context, sink Sink) error {
+	for {
+		taken := r.take()
+		if len(taken) == 0 {
+			return nil
+		}
+		batches, requests := make([]*weirv1.AuditBatch, len(taken)), 0
+		for i, b := range taken {
+			batches[i], requests = b.AuditBatch, requests+len(b.Sources)
+		}
+		attempt, cancel := context.WithTimeout(ctx, sendTimeout)
+		err := sink.Ingest(attempt, batches)
+		cancel()
+		if err != nil {
+			r.failures.Inc()
+			r.putBack(taken)
+			return err
+		}
+		r.sent.Add(float64(requests))
+	}
+}
+
+func (r *Recorder) take() []*batch {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var taken []*batch
+	for len(r.queue) > 0 && r.queue[0].pending == 0 && len(taken) < batchesPerSend {
+		taken, r.queuedBytes = append(taken, r.queue[0]), r.queuedBytes-r.queue[0].bytes
+		r.queue[0], r.queue = nil, r.queue[1:]
+	}
+	return taken
+}
+
+func (r *Recorder) putBack(taken []*batch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, b := range taken {
+		r.queuedBytes += b.bytes
+	}
+	r.queue = append(taken, r.queue...)
+	r.trimLocked()
+}

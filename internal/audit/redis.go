@@ -1,0 +1,124 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"example.com/weir/internal/transport"
+)
+
+const (
+	// batchField holds the encoded AuditBatch in a stream entry.
+	batchField = "batch"
+	// clusterStreams spread the load over a Redis Cluster. Elsewhere there is one stream.
+	clusterStreams = 16
+	dialTimeout    = 2 * time.Second
+)
+
+// Redis is the flags that say where the audit stream is.
+type Redis struct {
+	URL      string              `name:"redis-url" secret:"" placeholder:"URL" help:"The Redis that carries the audit: redis://HOST:PORT, redis+sentinel://HOST:PORT?master_name=NAME or redis+cluster://HOST:PORT. Use rediss for TLS, and &addr=HOST:PORT for more nodes."`
+	Password string              `name:"redis-password" secret:"" placeholder:"SECRET" help:"Redis's password, if it is not in the URL."`
+	TLS      transport.ClientTLS `embed:"" prefix:"redis-"`
+}
+
+type connection struct {
+	redis.UniversalClient
+	streams []string
+}
+
+// StreamName is the key of the i-th audit stream. Outside a cluster there is only the first.
+func StreamName(i int) string { return fmt.Sprint("weir:audit:", i) }
+
+var quietClient = sync.OnceFunc(func() { redis.SetLogger(debugLogger{}) })
+
+// debugLogger keeps go-redis from logging every failed dial; Weir logs an outage once.
+type debugLogger struct{}
+
+func (debugLogger) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, fmt.Sprintf(format, args...))
+}
+
+// open checks the flags. It connects on first use, so Redis may be down.
+func (r Redis) open(mesh transport.Mesh) (*connection, error) {
+	quietClient()
+	u, err := url.Parse(r.URL)
+	if err != nil {
+		return nil, errors.New("--redis-url is not a URL such as redis://127.0.0.1:6379") // The cause would quote the password.
+	}
+	scheme, kind, _ := strings.Cut(u.Scheme, "+")
+	u.Scheme = scheme
+	dial, err := r.dialer(u, mesh)
+	if err != nil {
+		return nil, err
+	}
+	conn := &connection{streams: []string{StreamName(0)}}
+	switch kind {
+	case "":
+		var o *redis.Options
+		if o, err = redis.ParseURL(u.String()); err == nil {
+			o.Password, o.Dialer, o.ContextTimeoutEnabled = cmp.Or(r.Password, o.Password), dial, true
+			conn.UniversalClient = redis.NewClient(o)
+		}
+	case "sentinel":
+		var o *redis.FailoverOptions
+		if o, err = redis.ParseFailoverURL(u.String()); err == nil && o.MasterName == "" {
+			err = errors.New("a Sentinel URL needs ?master_name=NAME")
+		} else if err == nil {
+			o.Password, o.Dialer, o.ContextTimeoutEnabled = cmp.Or(r.Password, o.Password, o.SentinelPassword), dial, true
+			o.SentinelPassword = cmp.Or(o.SentinelPassword, o.Password)
+			conn.UniversalClient = redis.NewFailoverClient(o)
+		}
+	case "cluster":
+		var o *redis.ClusterOptions
+		if o, err = redis.ParseClusterURL(u.String()); err == nil {
+			o.Password, o.Dialer, o.ContextTimeoutEnabled = cmp.Or(r.Password, o.Password), dial, true
+			conn.UniversalClient = redis.NewClusterClient(o)
+		}
+		for i := 1; i < clusterStreams; i++ {
+			conn.streams = append(conn.streams, StreamName(i))
+		}
+	default:
+		err = fmt.Errorf("the scheme ends in +%s: use +sentinel, +cluster or neither", kind)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--redis-url: %w", err)
+	}
+	return conn, nil
+}
+
+// dialer reads the certificates anew for each connection, and keeps a password off the network in
+// plaintext, whichever node Sentinel or the cluster names.
+func (r Redis) dialer(u *url.URL, mesh transport.Mesh) (func(context.Context, string, string) (net.Conn, error), error) {
+	plain := &net.Dialer{Timeout: dialTimeout, KeepAlive: 15 * time.Second}
+	if u.Scheme == "rediss" || r.TLS != (transport.ClientTLS{}) {
+		configs, err := r.TLS.Configs()
+		return func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return (&tls.Dialer{NetDialer: plain, Config: configs()}).DialContext(ctx, network, addr)
+		}, err
+	}
+	_, inURL := u.User.Password()
+	check := func(addr string) error {
+		if r.Password == "" && !inURL && !u.Query().Has("password") {
+			return nil
+		}
+		return mesh.CheckPlaintext(addr, "use a rediss:// URL")
+	}
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if err := check(addr); err != nil {
+			return nil, err
+		}
+		return plain.DialContext(ctx, network, addr)
+	}, check(cmp.Or(u.Host, u.Path))
+}

@@ -1,0 +1,52 @@
+package dataplane
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"example.com/weir/authz"
+	"example.com/weir/internal/cli"
+)
+
+const (
+	minBudget cli.Bytes = 64 << 20
+	maxBudget cli.Bytes = 64 << 30
+	maxHeld             = 100_000
+)
+
+var (
+	headerName  = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	replicaName = regexp.MustCompile(`^[!-~]{1,253}$`)
+)
+
+// Config is the flags of the Check service.
+type Config struct {
+	Protection     string    `enum:"on,shadow,off" default:"on" help:"on enforces; shadow only marks, whatever policyd says; off never fetches a policy."`
+	TrustedProxies []string  `placeholder:"CIDRS" help:"Peers whose x-forwarded-for is believed, such as your load balancer."`
+	ClientIPHeader string    `name:"client-ip-header" default:"x-forwarded-for" help:"The header in which trusted proxies name the client."`
+	MemoryBudget   cli.Bytes `default:"256MiB" help:"Memory for checking: half for windows, an eighth for the audit buffer, the rest for the runtime."`
+	MaxHeld        int64     `default:"512" help:"The most checks that delays hold at once. Keep it well below Envoy's circuit breaker."`
+	SampleRate     float64   `default:"0.1" help:"The share of requests, from 0 to 1, whose request id and user agent are kept. Every request is counted and recorded."`
+	Replica        string    `placeholder:"NAME" help:"This replica's name in reports. The default is the host name."`
+}
+
+// Validate refuses a bad flag, with its value and what is allowed.
+func (c *Config) Validate() error {
+	if _, err := authz.ParseNetworks(c.TrustedProxies); err != nil {
+		return fmt.Errorf("--trusted-proxies: %w", err)
+	}
+	switch {
+	case !headerName.MatchString(c.ClientIPHeader):
+		return fmt.Errorf("--client-ip-header %q must be a header name such as x-real-ip", c.ClientIPHeader)
+	case len(c.TrustedProxies) == 0 && !strings.EqualFold(c.ClientIPHeader, "x-forwarded-for"):
+		return fmt.Errorf("--client-ip-header %q needs --trusted-proxies: any client can send that header", c.ClientIPHeader)
+	case c.MemoryBudget < minBudget || c.MemoryBudget > maxBudget:
+		return fmt.Errorf("--memory-budget %q must be from %s to %s", c.MemoryBudget, minBudget, maxBudget)
+	case !(c.SampleRate >= 0 && c.SampleRate <= 1):
+		return fmt.Errorf("--sample-rate \"%v\" must be from 0 to 1", c.SampleRate)
+	case c.Replica != "" && !replicaName.MatchString(c.Replica):
+		return fmt.Errorf("--replica %q must be 1 to 253 printable ASCII characters, without spaces", c.Replica)
+	}
+	return authz.CheckRange("--max-held", c.MaxHeld, 0, maxHeld)
+}

@@ -1,0 +1,104 @@
+// Package dataplane assembles the Check service with its policy follower and audit recorder, for
+// extauthz and for policyd's one-process mode.
+package dataplane
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+
+	"example.com/weir/authz"
+	"example.com/weir/authz/extauthz"
+	"example.com/weir/internal/audit"
+	"example.com/weir/internal/clock"
+	"example.com/weir/internal/policysync"
+	"example.com/weir/internal/transport"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const (
+	sweepEvery = 5 * time.Second
+	// drainWithin outlasts the longest delay.
+	drainWithin = authz.MaxDelayMs*time.Millisecond + time.Second
+)
+
+// Deps is what the Check service is connected to.
+type Deps struct {
+	Listener net.Listener
+	// TLS may be nil.
+	TLS *tls.Config
+	// Policyd must carry an API key. It is not used while protection is off.
+	Policyd grpc.ClientConnInterface
+	Sink    audit.Sink
+	Metrics prometheus.Registerer
+	// DrainDelay is how long checks are still accepted after the health check starts to fail.
+	DrainDelay time.Duration
+}
+
+// Serve answers checks until ctx ends. It then fails its health check, finishes the checks in hand,
+// and sends the rest of the audit.
+func Serve(ctx context.Context, config Config, deps Deps) error {
+	trusted, err := authz.ParseNetworks(config.TrustedProxies)
+	if err != nil {
+		return err
+	}
+	hostname, _ := os.Hostname()
+	now := clock.Steady()
+	recorder := audit.NewRecorder(audit.RecorderConfig{
+		Replica: cmp.Or(config.Replica, hostname, "extauthz"), Protection: config.Protection,
+		NowMs: now, BufferBytes: int64(config.MemoryBudget / 8), Metrics: deps.Metrics,
+	})
+	service := extauthz.NewService(extauthz.Config{
+		NowMs: now, Journal: recorder, Metrics: deps.Metrics, WindowBytes: int64(config.MemoryBudget / 2),
+		TrustedProxies: trusted, ClientIPHeader: strings.ToLower(config.ClientIPHeader),
+		MaxHeld: config.MaxHeld, SampleRate: config.SampleRate,
+	})
+
+	var options []grpc.ServerOption
+	if deps.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(deps.TLS)))
+	}
+	server, healthy := extauthz.NewServer(service, options...), health.NewServer()
+	grpc_health_v1.RegisterHealthServer(server, healthy)
+	reflection.Register(server)
+
+	// These outlive ctx: checks that are draining still need a current policy and a record.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	background.Go(func() { recorder.Run(running, deps.Sink) })
+	background.Go(func() {
+		for clock.Sleep(running, sweepEvery) {
+			service.Sweep()
+		}
+	})
+	if config.Protection != "off" {
+		background.Go(func() {
+			policysync.Follow(running, policysync.Config{
+				Client: weirv1.NewPolicyServiceClient(deps.Policyd), NowMs: now, Apply: service.SetPolicy,
+				ShadowOnly: config.Protection == "shadow", Metrics: deps.Metrics,
+			})
+		})
+	}
+
+	accepting, drain := context.WithCancel(running)
+	defer drain()
+	defer context.AfterFunc(ctx, func() {
+		healthy.Shutdown()
+		time.AfterFunc(deps.DrainDelay, drain)
+	})()
+	return transport.ServeGRPC(accepting, server, deps.Listener, drainWithin)
+}

@@ -1,0 +1,133 @@
+package dataplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"runtime/debug"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/weir/internal/audit"
+	"example.com/weir/internal/cli"
+	"example.com/weir/internal/transport"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// programBytes is the part of the memory budget left for code and other memory that the collector
+// does not manage.
+const programBytes = 32 << 20
+
+// Standalone is the flags of the extauthz program.
+type Standalone struct {
+	Listen        string `default:"127.0.0.1:9191" help:"Where Envoy calls Check: HOST:PORT or unix:PATH."`
+	MetricsListen string `default:"127.0.0.1:9192" help:"Where /metrics, /healthz and /readyz are served."`
+	Policyd       string `default:"127.0.0.1:8181" help:"policyd's gRPC address."`
+	APIKey        string `name:"api-key" secret:"" placeholder:"SECRET" help:"The API key to present to policyd. Prefer the variable, or WEIR_API_KEY_FILE."`
+	Config        Config `embed:""`
+
+	Redis           audit.Redis   `embed:""`
+	AuditStreamSize cli.Bytes     `default:"128MiB" help:"How much audit a Redis stream holds while policyd is away."`
+	DrainDelay      time.Duration `default:"0s" help:"How long to keep accepting checks after a stop signal has failed the health checks."`
+	Profiling       bool          `help:"Serve Go's CPU and heap profiles under /debug/pprof/ on the metrics address."`
+
+	TLS        transport.ServerTLS `embed:"" group:"TLS"`
+	MetricsTLS transport.ServerTLS `embed:"" group:"TLS" prefix:"metrics-"`
+	Client     transport.Client    `embed:"" group:"TLS"`
+}
+
+func (s *Standalone) check() error {
+	switch {
+	case s.APIKey == "" && s.Config.Protection != "off":
+		return errors.New("no API key: set WEIR_API_KEY, or WEIR_API_KEY_FILE to the api-key file in policyd's data directory")
+	case s.AuditStreamSize < 1<<20:
+		return fmt.Errorf("--audit-stream-size %q must be at least 1 MiB", s.AuditStreamSize)
+	case s.DrainDelay < 0 || s.DrainDelay > time.Minute:
+		return fmt.Errorf("--drain-delay %q must be from 0s to 1m", s.DrainDelay)
+	}
+	return s.Config.Validate()
+}
+
+// Run serves until ctx ends. Neither policyd nor Redis needs to be up.
+func (s *Standalone) Run(ctx context.Context) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	debug.SetMemoryLimit(int64(s.Config.MemoryBudget) - programBytes)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	deps := Deps{Metrics: registry, Sink: discard{}, DrainDelay: s.DrainDelay}
+
+	if s.Config.Protection != "off" {
+		conn, err := s.Client.Dial(s.Policyd, s.APIKey, transport.Following...)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		deps.Policyd = conn
+	}
+	if s.Redis.URL == "" {
+		slog.Warn("no --redis-url: requests are not recorded, so reports will be empty")
+	} else {
+		publisher, err := audit.NewPublisher(s.Redis, s.Client.Mesh, int64(s.AuditStreamSize))
+		if err != nil {
+			return err
+		}
+		defer publisher.Close()
+		deps.Sink = publisher
+	}
+
+	web := &http.Server{Handler: s.status(ctx, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	var webListener net.Listener
+	var failures [4]error
+	deps.TLS, failures[0] = s.TLS.Config()
+	web.TLSConfig, failures[1] = s.MetricsTLS.Config()
+	deps.Listener, failures[2] = transport.Listen(s.Listen)
+	webListener, failures[3] = transport.Listen(s.MetricsListen)
+	if err := errors.Join(failures[:]...); err != nil {
+		return err
+	}
+	slog.Info("extauthz is serving", "version", cli.Version, "listen", deps.Listener.Addr(), "metrics", webListener.Addr(), "protection", s.Config.Protection)
+
+	group, serving := errgroup.WithContext(ctx)
+	watched, drained := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error { return transport.ServeHTTP(watched, web, webListener) })
+	group.Go(func() error {
+		defer drained()
+		return Serve(serving, s.Config, deps)
+	})
+	return group.Wait()
+}
+
+// status is ready until ctx ends, whatever the state of policyd and Redis: without them checks are
+// still answered.
+func (s *Standalone) status(ctx context.Context, registry *prometheus.Registry) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if ctx.Err() != nil {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	if s.Profiling {
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		mux.Handle("GET /debug/pprof/heap", pprof.Handler("heap"))
+	}
+	return mux
+}
+
+// discard is the sink when no Redis is configured.
+type discard struct{}
+
+func (discard) Ingest(context.Context, []*weirv1.AuditBatch) error { return nil }

@@ -1,0 +1,124 @@
+package policysync
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const (
+	maxGrantMs = int64(24 * time.Hour / time.Millisecond)
+	maxRules   = 50_000
+)
+
+// ledger turns policies into grants, such that enforcement can shrink but never extend: a grant is
+// honoured only if it is newer than every version seen so far, or is in hand and has not ended.
+type ledger struct {
+	shadowOnly bool
+	version    int64 // In hand; 0 after a drop.
+	highest    int64 // Ever accepted.
+	rules      []held
+}
+
+type held struct {
+	definition   *weirv1.Rule
+	rule         *authz.Rule
+	grantVersion int64
+	untilMs      int64 // On the monotonic clock; 0 in shadow.
+	wallUntilMs  int64
+}
+
+// instant is one reading of both clocks.
+type instant struct{ monotonicMs, wallMs int64 }
+
+var errStale = errors.New("the policy is older than one already seen")
+
+// accept takes a policy, or leaves the ledger as it was.
+func (l *ledger) accept(policy *weirv1.Policy, now instant, pause func()) error {
+	switch {
+	case policy.GetVersion() < 1:
+		return errors.New("the policy has no version")
+	case policy.GetVersion() < l.highest:
+		return errStale
+	case len(policy.GetRules()) > maxRules:
+		return fmt.Errorf("the policy has %d rules; the limit is %d", len(policy.GetRules()), maxRules)
+	}
+	inHand := make(map[int64]held, len(l.rules))
+	for _, h := range l.rules {
+		inHand[h.rule.ID] = h
+	}
+	rules, seen := make([]held, 0, len(policy.GetRules())), make(map[int64]bool, len(policy.GetRules()))
+	for _, offered := range policy.GetRules() {
+		pause()
+		id := offered.GetRule().GetId()
+		if id == 0 || seen[id] || offered.GetRule().GetName() == "" {
+			return fmt.Errorf("rule %q has no name, or no id of its own", offered.GetRule().GetName())
+		}
+		seen[id] = true
+		h, err := l.hold(offered, inHand[id], now)
+		if err != nil {
+			return fmt.Errorf("rule %q: %w", offered.GetRule().GetName(), err)
+		}
+		rules = append(rules, h)
+	}
+	l.version, l.highest, l.rules = policy.GetVersion(), policy.GetVersion(), rules
+	return nil
+}
+
+func (l *ledger) hold(offered *weirv1.PolicyRule, old held, now instant) (h held, err error) {
+	spec := offered.GetRule()
+	h = held{definition: spec, rule: old.rule, grantVersion: offered.GetGrantVersion()}
+	if old.rule == nil || !sameRevision(old.definition, spec) {
+		if h.rule, err = authz.NewRule(spec); err != nil {
+			return held{}, err
+		}
+	}
+	if l.shadowOnly || spec.GetMode() != "enforced" || spec.GetEnforceUntil() == nil {
+		return h, nil
+	}
+	h.wallUntilMs = spec.GetEnforceUntil().AsTime().UnixMilli()
+	until := now.monotonicMs + min(offered.GetRemainingMs(), h.wallUntilMs-now.wallMs, maxGrantMs)
+	if h.grantVersion <= l.highest {
+		if h.rule != old.rule || h.grantVersion != old.grantVersion {
+			return h, nil
+		}
+		until = min(until, old.untilMs)
+	}
+	if until > now.monotonicMs {
+		h.untilMs = until
+	}
+	return h, nil
+}
+
+// sameRevision also compares when the revision began, since a restored database can number a
+// different definition the same.
+func sameRevision(a, b *weirv1.Rule) bool {
+	return a.GetRevision() == b.GetRevision() && a.GetSinceVersion() == b.GetSinceVersion() &&
+		proto.Equal(a.GetCreatedAt(), b.GetCreatedAt())
+}
+
+// expire ends the grants that the wall clock has passed, and reports whether any was still running.
+// The monotonic clock ends grants by itself, but it stands still while the machine is suspended.
+func (l *ledger) expire(now instant) (changed bool) {
+	for i := range l.rules {
+		if h := &l.rules[i]; h.untilMs > now.monotonicMs && h.wallUntilMs <= now.wallMs {
+			h.untilMs, changed = 0, true
+		}
+	}
+	return changed
+}
+
+func (l *ledger) drop() { l.version, l.rules = 0, nil }
+
+func (l *ledger) grants() []authz.Grant {
+	grants := make([]authz.Grant, len(l.rules))
+	for i, h := range l.rules {
+		grants[i] = authz.Grant{Rule: h.rule, EnforceUntilMs: h.untilMs}
+	}
+	return grants
+}
