@@ -1,0 +1,77 @@
+package rig
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/weir/internal/testenv"
+	"example.com/weir/internal/tool"
+)
+
+// Binary returns the path of extauthz, policyd, weirctl or demo. They are built once for the test
+// binary, with the race detector if it has it.
+func Binary(t testing.TB, name string) string {
+	t.Helper()
+	dir, err := binaries()
+	require.NoError(t, err)
+	return filepath.Join(dir, name)
+}
+
+var binaries = sync.OnceValues(func() (string, error) {
+	root, err := tool.Root()
+	if err != nil {
+		return "", err
+	}
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	// A lasting directory lets Go skip linking what has not changed. The lock is against other test binaries.
+	dir := filepath.Join(root, ".tools", fmt.Sprintf("test-race-%t", race))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w", "-o", dir,
+		"./cmd/...", "./internal/demo")
+	build.Dir = root
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	return dir, nil
+})
+
+// quickExit spares a program built with the race detector its second of sleep at exit.
+const quickExit = "GORACE=atexit_sleep_ms=0"
+
+// Weirctl runs weirctl as an admin of the first policyd, and returns its standard output. An error
+// holds its standard error.
+func (r *Rig) Weirctl(args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(r.t.Context(), testenv.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, Binary(r.t, "weirctl"), args...)
+	cmd.Env = testenv.Environ(quickExit, "WEIR_POLICYD="+r.Policyd[0].GRPCAddr, "WEIR_ADMIN_TOKEN="+r.AdminToken)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("weirctl: %w: %s", err, &stderr)
+	}
+	return string(out), err
+}

@@ -1,0 +1,89 @@
+package rig
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/weir/envoy"
+	"example.com/weir/internal/child"
+	"example.com/weir/internal/testenv"
+)
+
+// Envoy runs the shipped envoy.yaml. Its Log holds the access log.
+type Envoy struct {
+	*testenv.Server
+
+	Addr, URL, AdminURL string
+
+	t testing.TB
+}
+
+func (r *Rig) newEnvoy(upstream string, edit func(string) string) *Envoy {
+	addrs := envoy.Addresses{Listen: testenv.Addr(r.t), Admin: testenv.Addr(r.t), Upstream: upstream}
+	for _, extauthz := range r.Extauthz {
+		addrs.Weir = append(addrs.Weir, extauthz.Addr)
+	}
+	config, err := envoy.Config(addrs)
+	require.NoError(r.t, err)
+	if edit != nil {
+		edited := edit(config)
+		require.NotEqual(r.t, config, edited, "EditEnvoy changed nothing")
+		config = edited
+	}
+	e := &Envoy{t: r.t, Addr: addrs.Listen, URL: "http://" + addrs.Listen, AdminURL: "http://" + addrs.Admin}
+	e.Server = testenv.NewServer(r.t, testenv.Command{
+		Name:  "envoy",
+		Path:  testenv.Tool(r.t, "envoy"),
+		Args:  envoy.Args(config),
+		Ready: child.Answering(e.AdminURL + "/ready"),
+	})
+	return e
+}
+
+// Metrics scrapes Envoy's statistics.
+func (e *Envoy) Metrics(t require.TestingT) Metrics { return scrape(t, e.AdminURL+"/stats/prometheus") }
+
+// FailedOpen counts the requests that Envoy served because their check failed.
+func (e *Envoy) FailedOpen() int {
+	e.t.Helper()
+	return e.Metrics(e.t).Sum("envoy_http_ext_authz_failure_mode_allowed")
+}
+
+// AwaitHealthy waits until Envoy takes exactly n extauthz replicas for healthy.
+func (e *Envoy) AwaitHealthy(n int) {
+	e.t.Helper()
+	Eventually(e.t, func(c *assert.CollectT) {
+		require.Equal(c, n, e.Metrics(c).Sum("envoy_cluster_membership_healthy", "envoy_cluster_name", "weir"), "healthy replicas")
+	})
+}
+
+// AccessEntry is part of a line of the access log. Enforced is nil unless a rule was exceeded.
+type AccessEntry struct {
+	Path     string `json:"path"`
+	Status   int    `json:"response_code"`
+	Rule     string `json:"rule"`
+	Action   string `json:"action"`
+	Enforced *bool  `json:"enforced"`
+}
+
+// AccessLog waits until the access log has n lines, and returns them.
+func (e *Envoy) AccessLog(n int) []AccessEntry {
+	e.t.Helper()
+	var entries []AccessEntry
+	Eventually(e.t, func(c *assert.CollectT) {
+		entries = nil
+		for line := range strings.Lines(e.Log()) {
+			if strings.HasPrefix(line, "{") {
+				var entry AccessEntry
+				require.NoError(c, json.Unmarshal([]byte(line), &entry))
+				entries = append(entries, entry)
+			}
+		}
+		require.Len(c, entries, n)
+	})
+	return entries
+}
