@@ -62,9 +62,15 @@ func (c *completeCmd) Run(ctx context.Context, s *session) error {
 	ctx, cancel := context.WithTimeout(ctx, completeTimeout)
 	defer cancel()
 	words, partial := c.Words[:len(c.Words)-1], c.Words[len(c.Words)-1]
+	var prefix string
+	if flag, value, joined := strings.Cut(partial, "="); joined && strings.HasPrefix(flag, "--") {
+		words, partial, prefix = slices.Concat(words, []string{flag}), value, flag+"="
+	}
 	for _, candidate := range s.candidates(ctx, words, partial) {
-		if candidate == completeFiles || strings.HasPrefix(candidate, partial) {
+		if candidate == completeFiles {
 			s.out.linef("%s", candidate)
+		} else if strings.HasPrefix(candidate, partial) {
+			s.out.linef("%s%s", prefix, candidate)
 		}
 	}
 	return nil

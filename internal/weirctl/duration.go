@@ -63,7 +63,8 @@ func formatDuration(d time.Duration) string {
 	var text string
 	for _, name := range []string{"d", "h", "m", "s", "ms"} {
 		unit := durationUnits[name]
-		if d >= unit && (unit != day || d >= 2*day) {
+		// 60s and 24h are how people say these, and "1m" beside a count reads as a million.
+		if sole := text == "" && d < 2*unit; d >= unit && (!sole || name != "m" && name != "d") {
 			text += strconv.FormatInt(int64(d/unit), 10) + name
 			d %= unit
 		}

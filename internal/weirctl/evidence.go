@@ -8,8 +8,6 @@ import (
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
-const replayingLabel = "Replaying (Ctrl-C cancels)"
-
 type ruleReportCmd struct {
 	ruleArg
 }
@@ -64,7 +62,7 @@ func (s *session) awaitReport(ctx context.Context, request *weirv1.StreamReportR
 	if err != nil {
 		return nil, err
 	}
-	bar := s.log.newShareProgress(replayingLabel)
+	bar := s.log.newReplayProgress()
 	defer bar.clear()
 	for {
 		update, err := stream.Recv()

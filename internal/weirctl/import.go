@@ -46,7 +46,7 @@ func (c *importCmd) Run(ctx context.Context, s *session) error {
 		total.RecordedLive += answer.RecordedLive
 		total.OutsideRetention += answer.OutsideRetention
 		total.InFuture += answer.InFuture
-		bar.add(int64(len(chunk.TimeMs)))
+		bar.add(len(chunk.TimeMs))
 	}
 	bar.clear()
 	s.log.warnings(log.Warnings(authz.Route{}))

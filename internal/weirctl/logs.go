@@ -98,7 +98,7 @@ func (s *session) readLogs(ctx context.Context, paths []string, flags logFlags) 
 	if slices.Contains(sizes, -1) {
 		total = -1
 	}
-	bar := s.log.newProgress("Reading", total, progressbar.OptionShowBytes(true))
+	bar := s.log.newProgress("Reading", total, progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionShowTotalBytes(total > 0))
 	for i := range inputs {
 		inputs[i].Reader = io.TeeReader(inputs[i].Reader, bar)
 	}

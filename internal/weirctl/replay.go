@@ -34,7 +34,7 @@ func (c *replayCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	bar := s.log.newShareProgress(replayingLabel)
+	bar := s.log.newReplayProgress()
 	report, err := shadow.Report(ctx, log, rule, bar.setShare)
 	bar.clear()
 	if err != nil {

@@ -20,8 +20,8 @@ type trafficFlags struct {
 
 // ruleFlags are the flags that define a rule.
 type ruleFlags struct {
+	Max *string `placeholder:"N" help:"Requests allowed in one window."`
 	trafficFlags
-	Max    *string `placeholder:"N" help:"Requests allowed in one window."`
 	KeyBy  *string `placeholder:"source|route" help:"One window for each client address (source, the default), or one for the whole route."`
 	Action *string `placeholder:"delay|reject|block" help:"What happens over the limit. The default is reject."`
 	Delay  *string `placeholder:"DURATION" help:"How long the action delay holds a request, 1ms to 5s. The default is 1s."`

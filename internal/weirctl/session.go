@@ -47,9 +47,9 @@ func (s *session) typedArg(flag *kong.Flag) []string {
 	case bool:
 		return []string{strings.TrimSuffix(fmt.Sprintf("--%s=%t", flag.Name, value), "=true")}
 	case []string:
-		return []string{"--" + flag.Name, strings.Join(value, ",")}
+		return flagArgs(flag.Name, strings.Join(value, ","))
 	default:
-		return []string{"--" + flag.Name, fmt.Sprint(value)}
+		return flagArgs(flag.Name, fmt.Sprint(value))
 	}
 }
 
@@ -72,5 +72,5 @@ func (s *session) repeatWith(name, value string) string {
 			args = append(args, s.typedArg(flag)...)
 		}
 	}
-	return s.command(append(args, "--"+name, value)...)
+	return s.command(append(args, flagArgs(name, value)...)...)
 }

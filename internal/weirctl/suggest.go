@@ -36,9 +36,7 @@ func (c *suggestCmd) Run(ctx context.Context, s *session) error {
 			return err
 		}
 		return s.show(suggestion, func(p *printer) {
-			if rule := p.suggestion(suggestion, draft); rule != nil {
-				p.next("To try the limit per source, in shadow:", s.createCommand(rule))
-			}
+			p.suggestion(suggestion, draft, "To try the limit per source, in shadow:", s.createCommand)
 		})
 	}
 	log, err := s.readLogs(ctx, c.Files, c.Log)
@@ -51,19 +49,17 @@ func (c *suggestCmd) Run(ctx context.Context, s *session) error {
 	}
 	suggestion.Warnings = append(suggestion.Warnings, logWarnings(log, draft)...)
 	return s.showWithLog(suggestion, log, func(p *printer) error {
-		if rule := p.suggestion(suggestion, draft); rule != nil {
-			p.next("To replay the limit per source:", s.replayCommand(c.Files, rule))
-		}
+		p.suggestion(suggestion, draft, "To replay the limit per source:", func(rule *weirv1.Rule) string { return s.replayCommand(c.Files, rule) })
 		return nil
 	})
 }
 
-// suggestion prints a suggestion, and returns the rule to try next; nil if there was no traffic.
-func (p *printer) suggestion(g *weirv1.Suggestion, draft *weirv1.Rule) *weirv1.Rule {
+// suggestion prints a suggestion, and the command that tries it on the draft.
+func (p *printer) suggestion(g *weirv1.Suggestion, draft *weirv1.Rule, purpose string, try func(*weirv1.Rule) string) {
 	p.prosef("%s", g.Sentence)
 	if g.Matched == 0 {
 		p.warnings(g.Warnings)
-		return nil
+		return
 	}
 	t := newTable("KEY BY", ">MAX/"+formatSeconds(g.WindowSec), ">P99", ">WINDOWS SAMPLED", ">WOULD REJECT", ">FROM SOURCES")
 	add := func(key string, limit int32, basis *weirv1.SuggestionBasis) {
@@ -73,18 +69,34 @@ func (p *printer) suggestion(g *weirv1.Suggestion, draft *weirv1.Rule) *weirv1.R
 	add("route", g.PerRoute, g.RouteBasis)
 	p.section("Suggested limits, per replica", t)
 
-	rule := proto.CloneOf(draft)
-	rule.MaxRequests = g.PerSource
-	if outliers := g.Outliers; outliers != nil {
-		t := newTable("SOURCE", ">REQUESTS", ">SHARE")
-		for _, source := range outliers.Sources {
-			t.add(source.Source, number(source.Matched), percent(source.Matched, g.Matched))
-		}
-		p.section("Outlying sources", t)
-		p.prosef("Without them: %s per source, and %s per route.", number(outliers.PerSource), number(outliers.PerRoute))
-		rule.MaxRequests = outliers.PerSource
+	if g.Outliers != nil {
+		p.section("Outlying sources", outlierTable(g.Outliers.Sources, g.Matched))
+		p.prosef("Without them: %s per source, and %s per route.", number(g.Outliers.PerSource), number(g.Outliers.PerRoute))
 	}
 	p.warnings(g.Warnings)
 	p.blank()
-	return rule
+	rule := proto.CloneOf(draft)
+	rule.MaxRequests = g.PerSource
+	p.next(purpose, try(rule))
+	if g.Outliers != nil && g.Outliers.PerSource != g.PerSource {
+		rule.MaxRequests = g.Outliers.PerSource
+		p.next("Or, if the outlying sources are abuse:", try(rule))
+	}
+}
+
+func outlierTable(sources []*weirv1.SourceImpact, matched int64) *table {
+	const shown = 10
+	t := newTable("SOURCE", ">REQUESTS", ">SHARE")
+	var rest int64
+	for i, source := range sources {
+		if i < shown {
+			t.add(source.Source, number(source.Matched), percent(source.Matched, matched))
+		} else {
+			rest += source.Matched
+		}
+	}
+	if rest > 0 {
+		t.add(number(len(sources)-shown)+" more", number(rest), percent(rest, matched))
+	}
+	return t
 }

@@ -71,11 +71,8 @@ func Main(ctx context.Context, args []string, streams Streams) int {
 	answered := false // By --help or --version.
 	parser := newParser(&g, kong.Writers(streams.Out, streams.Err), kong.Exit(func(int) { answered = true }),
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(s))
-	if len(args) == 0 || args[0] == "help" {
-		args = append(slices.Clone(args[min(len(args), 1):]), "--help")
-	}
 	var err error
-	s.parsed, err = parser.Parse(args)
+	s.parsed, err = parser.Parse(joinNegatives(helpIfMeant(parser.Model.Node, args)))
 	if answered {
 		return 0
 	}
@@ -101,8 +98,7 @@ func Main(ctx context.Context, args []string, streams Streams) int {
 func newParser(g *grammar, options ...kong.Option) *kong.Kong {
 	return kong.Must(g, slices.Concat(cli.Options("weirctl", description), options, []kong.Option{
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: maxWidth}),
-		// So that "--max -5" is answered with the allowed range, rather than as an unknown flag.
-		kong.WithHyphenPrefixedParameters(true),
+		kong.Help(printHelp),
 		kong.PostBuild(ignoreVariables),
 	})...)
 }

@@ -3,6 +3,7 @@ _weirctl() {
   local -a candidates
   candidates=(${(f)"$("${words[1]}" complete -- "${(@)words[2,CURRENT]}" 2>/dev/null)"})
   if [[ $candidates[1] == :files ]]; then
+    compset -P '--*='
     _files
   else
     compadd -a candidates
