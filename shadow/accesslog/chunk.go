@@ -25,6 +25,7 @@ type chunker struct {
 	text     io.Reader
 	carry    []byte // The start of the next chunk.
 	overlong bool   // The rest of the current line is to be dropped.
+	sawLF    bool   // Until then, a carriage return ends a line by itself.
 }
 
 func newChunker(r io.Reader) (*chunker, error) {
@@ -53,7 +54,11 @@ func (c *chunker) next(buf []byte) ([]byte, error) {
 	buf = append(buf[:0], c.carry...)
 	for size := max(chunkBytes, 2*len(buf)); ; size = min(2*size, maxLineBytes) {
 		var err error
-		if buf, err = c.fill(buf, min(size, maxLineBytes)); err != nil {
+		buf, err = c.fill(buf, min(size, maxLineBytes))
+		if c.sawLF = c.sawLF || bytes.IndexByte(buf, '\n') >= 0; !c.sawLF {
+			buf = bytes.ReplaceAll(buf, []byte("\r"), []byte("\n"))
+		}
+		if err != nil {
 			return buf, explain(err)
 		}
 		end := wholeLines(buf)

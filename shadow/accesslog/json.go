@@ -183,7 +183,7 @@ func jsonText(value []byte, kind jsonparser.ValueType) []byte {
 		}
 	default:
 	}
-	if len(value) == 0 {
+	if value = bytes.TrimSpace(value); len(value) == 0 {
 		return nil
 	}
 	return present(value)

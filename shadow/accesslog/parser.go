@@ -46,7 +46,6 @@ func (t *tally) add(other *tally) {
 type parser struct {
 	trusted authz.Networks
 	host    []byte
-	targets *targetTable
 	json    *jsonReader
 	named   map[string]authz.Source
 
@@ -58,7 +57,7 @@ func newParser(options Options, targets *targetTable) *parser {
 	return &parser{
 		trusted: options.TrustedProxies,
 		host:    []byte(options.Host),
-		targets: targets,
+		batch:   batch{table: targets},
 		json:    newJSONReader(options.Fields),
 		named:   map[string]authz.Source{},
 	}
@@ -66,7 +65,7 @@ func newParser(options Options, targets *targetTable) *parser {
 
 // parse overwrites chunk.
 func (p *parser) parse(chunk []byte, out *part) {
-	out.digest = maphash.Bytes(p.targets.seed, chunk)
+	out.digest = maphash.Bytes(p.batch.table.seed, chunk)
 	for len(chunk) > 0 {
 		var line []byte
 		line, chunk = cut(chunk, '\n')
@@ -91,7 +90,7 @@ func (p *parser) parse(chunk []byte, out *part) {
 		}
 	}
 	out.fields = p.json.inAny
-	out.runs = p.batch.flush(p.targets)
+	out.runs = p.batch.flush()
 }
 
 func (p *parser) keep(e *entry, t *tally) {

@@ -68,6 +68,22 @@ func TestOrderIsStableAcrossChunksAndFiles(t *testing.T) {
 	require.ErrorIs(t, log.Scan(t.Context(), route(t, "/**", ""), func(*shadow.Block) error { return stop }), stop)
 }
 
+func TestManyTargetsAreEachKeptOnce(t *testing.T) {
+	const paths = 5000
+	var text strings.Builder
+	var want []string
+	for n := range 8 * paths {
+		path := "/x" + strconv.Itoa(n*7%paths)
+		text.WriteString(commonLine("203.0.113.7", noon, path) + "\n")
+		want = append(want, "12:00:00.000 203.0.113.7 GET - "+path)
+	}
+	log := read(t, accesslog.Options{}, text.String())
+	require.True(t, slices.Equal(want, requests(log)))
+	for chunk := range log.Chunks() {
+		require.Len(t, chunk.GetTargets(), paths)
+	}
+}
+
 func TestCoverage(t *testing.T) {
 	log := read(t, accesslog.Options{}, envoyLine, commonLine("Crawler.example", noon.AddDate(-9, 0, 0), "/"))
 	got, err := log.Coverage(t.Context())
@@ -102,6 +118,8 @@ func TestWrappings(t *testing.T) {
 	require.NoError(t, err)
 	for name, text := range map[string]string{
 		"UTF-16":      utf16,
+		"CR alone":    envoyLine + "\r" + istioJSON + "\r",
+		"padded JSON": strings.Repeat(strings.Replace(istioJSON, `"POST"`, `" POST "`, 1)+"\n", 2),
 		"joined gzip": gzipped(t, envoyLine+"\n") + gzipped(t, istioLine),
 		"Docker":      strings.Repeat(`{"log":`+strconv.Quote(istioJSON+"\n")+`,"stream":"stdout","time":"2026-03-03T13:00:00Z"}`+"\n", 2),
 	} {

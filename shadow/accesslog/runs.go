@@ -31,27 +31,24 @@ const positionBits = 21
 
 // batch gathers the requests of a chunk in file order.
 type batch struct {
-	keys     []uint64 // The time above the position, so that a plain sort is stable.
-	requests []request
-	text     []byte // The targets, end to end. Until flush, a request's target is where its text ends.
+	table   *targetTable
+	keys    []uint64 // The time above the position, so that a plain sort is stable.
+	sources []authz.Source
+	targets []lookup
+	text    []byte // The targets, end to end.
 }
 
 func (b *batch) add(e *entry, source authz.Source) {
+	start := len(b.text)
 	b.text = authz.AppendTarget(b.text, e.method, e.host, e.path)
+	b.targets = append(b.targets, lookup{end: uint32(len(b.text)), hash: b.table.hash(b.text[start:])})
 	b.keys = append(b.keys, uint64(e.time.ms)<<positionBits|uint64(len(b.keys)))
-	b.requests = append(b.requests, request{source: source, target: uint32(len(b.text))})
+	b.sources = append(b.sources, source)
 }
 
 // flush empties the batch into runs: one, unless it spans more time than an offset holds.
-func (b *batch) flush(targets *targetTable) []run {
-	targets.mu.Lock()
-	start := uint32(0)
-	for i := range b.requests {
-		end := b.requests[i].target
-		b.requests[i].target, start = targets.numberLocked(b.text[start:end]), end
-	}
-	targets.mu.Unlock()
-
+func (b *batch) flush() []run {
+	b.table.number(b.text, b.targets)
 	slices.Sort(b.keys)
 	var runs []run
 	sorted := make([]request, len(b.keys))
@@ -61,11 +58,10 @@ func (b *batch) flush(targets *targetTable) []run {
 			runs = append(runs, run{baseMs: ms, requests: sorted[i:i]})
 		}
 		last := &runs[len(runs)-1]
-		r := b.requests[key&(1<<positionBits-1)]
-		r.offsetMs = uint32(ms - last.baseMs)
-		last.requests = append(last.requests, r)
+		at := key & (1<<positionBits - 1)
+		last.requests = append(last.requests, request{b.sources[at], b.targets[at].number, uint32(ms - last.baseMs)})
 	}
-	b.keys, b.requests, b.text = b.keys[:0], b.requests[:0], b.text[:0]
+	b.keys, b.sources, b.targets, b.text = b.keys[:0], b.sources[:0], b.targets[:0], b.text[:0]
 	return runs
 }
 

@@ -29,8 +29,51 @@ func (t *targetTable) target(number uint32) []byte {
 	return text[2:][:binary.LittleEndian.Uint16(text)]
 }
 
-func (t *targetTable) numberLocked(target []byte) uint32 {
-	hash, mask := maphash.Bytes(t.seed, target)>>32, uint64(len(t.slots)-1)
+// lookup is a target on its way to a number.
+type lookup struct {
+	end, hash uint32 // end is where it stops in the text that holds it.
+	number    uint32 // A guess, until targetTable.number returns.
+	guess     []byte // The target that has the guessed number.
+}
+
+func (t *targetTable) hash(target []byte) uint32 { return uint32(maphash.Bytes(t.seed, target)) }
+
+// number numbers the targets that lie end to end in text. In a large table, finding one takes three
+// cache misses in a row, so it first guesses for all in short loops, where the misses overlap.
+func (t *targetTable) number(text []byte, lookups []lookup) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.spots) > 0 {
+		for i := range lookups {
+			lookups[i].number = t.guessLocked(lookups[i].hash)
+		}
+		for i := range lookups {
+			lookups[i].guess = t.target(lookups[i].number)
+		}
+	}
+	start := uint32(0)
+	for i := range lookups {
+		l := &lookups[i]
+		if target := text[start:l.end]; !bytes.Equal(target, l.guess) {
+			l.number = t.numberLocked(target, uint64(l.hash))
+		}
+		start = l.end
+	}
+}
+
+// guessLocked gives the number of the first target with this hash, or 0.
+func (t *targetTable) guessLocked(hash uint32) uint32 {
+	mask := uint32(len(t.slots) - 1)
+	for i := hash & mask; t.slots[i] != 0; i = (i + 1) & mask {
+		if uint32(t.slots[i]>>32) == hash {
+			return uint32(t.slots[i]) - 1
+		}
+	}
+	return 0
+}
+
+func (t *targetTable) numberLocked(target []byte, hash uint64) uint32 {
+	mask := uint64(len(t.slots) - 1)
 	i := hash & mask
 	for ; t.slots[i] != 0; i = (i + 1) & mask {
 		if number := uint32(t.slots[i]) - 1; t.slots[i]>>32 == hash && bytes.Equal(t.target(number), target) {
