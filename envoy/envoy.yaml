@@ -15,10 +15,15 @@ static_resources:
                 # Weir counts by the connection's peer whatever this says. Behind a load balancer,
                 # name the balancer in extauthz's --trusted-proxies.
                 use_remote_address: true
+                # For a peer on loopback, Envoy would append this machine's own address, which Weir
+                # would take for the client. The route below appends the real peer instead.
+                skip_xff_append: true
                 upgrade_configs:
                   - upgrade_type: websocket
 
                 route_config:
+                  request_headers_to_add:
+                    - header: {key: x-forwarded-for, value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"}
                   virtual_hosts:
                     - name: app
                       domains: ["*"]
