@@ -1,0 +1,285 @@
+package shadow_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+	"example.com/weir/shadow"
+)
+
+// replica is the live path: an Engine, and what it records.
+type replica struct {
+	origin shadow.Origin
+	engine *authz.Engine
+	rules  map[int64]*authz.Rule
+}
+
+func newReplica(run int64) *replica {
+	return &replica{shadow.Origin{Run: run}, authz.NewEngine(1<<16, nil), map[int64]*authz.Rule{}}
+}
+
+// load installs the specs that exist at a policy version.
+func (r *replica) load(t *testing.T, version int64, specs []*weirv1.Rule, enforceUntilMs func() int64) {
+	var grants []authz.Grant
+	for _, spec := range specs {
+		if spec.GetSinceVersion() > version {
+			continue
+		}
+		if r.rules[spec.GetId()] == nil {
+			rule, err := authz.NewRule(spec)
+			require.NoError(t, err)
+			r.rules[spec.GetId()] = rule
+		}
+		grants = append(grants, authz.Grant{Rule: r.rules[spec.GetId()], EnforceUntilMs: enforceUntilMs()})
+	}
+	r.origin.PolicyVersion = version
+	r.engine.Install(authz.NewPolicy(r.engine.Policy(), grants))
+}
+
+func (r *replica) dropRules() {
+	clear(r.rules)
+	r.origin.Epoch++
+	r.origin.PolicyVersion = 0
+	r.engine.Install(authz.NewPolicy(r.engine.Policy(), nil))
+}
+
+func (r *replica) decide(atMs int64, source authz.Source, target authz.Target, refused bool) request {
+	var d authz.Decision
+	matches := r.engine.Policy().Match(nil, []byte(target), source)
+	r.engine.Decide(authz.Request{Matches: matches, Source: source, AtMs: atMs, Refused: refused}, &d)
+	return request{r.origin, d.AtMs + r.origin.ClockOffsetMs, source, target, authz.Verdict{Marks: d.Marks, Refused: refused}}
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func randomRule(random *rand.Rand, id int64) *weirv1.Rule {
+	rule := &weirv1.Rule{
+		Id: id, Revision: 1, SinceVersion: id, Route: pick(random, "* /**", "POST /auth/login"),
+		MaxRequests: 1 + random.Int32N(8), WindowSec: 1 + random.Int32N(4), Action: pick(random, "delay", "reject", "block"),
+		Exempt: pick(random, nil, nil, []string{client(1).String()}),
+	}
+	if rule.GetAction() == "block" {
+		rule.BlockSec = 1 + random.Int32N(5)
+	} else {
+		rule.KeyBy = pick(random, "source", "source", "route")
+	}
+	return rule
+}
+
+// simulate runs stacked rules on a fleet that restarts, loads rules late and drops them. If
+// steps is set, wall clocks step too.
+func simulate(t *testing.T, seed uint64, steps bool) (*memory, []*weirv1.Rule) {
+	random := rand.New(rand.NewPCG(seed, 1))
+	var specs []*weirv1.Rule
+	for id := range int64(4) {
+		specs = append(specs, randomRule(random, id+1))
+	}
+	replicas := []*replica{newReplica(1), newReplica(2), newReplica(3)}[:1+random.IntN(3)]
+	history, now, version := &memory{}, noon, int64(1)
+	targets := []authz.Target{login, login, authz.NewTarget("GET", "", "/")}
+	enforceUntil := func() int64 { return pick(random, 0, now+random.Int64N(60*second)) }
+	for i := range int64(1500) {
+		now += pick[int64](random, 0, 1, 20, 100, 250)
+		n := random.IntN(len(replicas))
+		switch event := random.IntN(1000); {
+		case event < 2:
+			replicas[n] = newReplica(10 + i)
+		case event < 4:
+			replicas[n].dropRules()
+			replicas[n].load(t, pick(random, 0, version), specs, enforceUntil)
+		case event < 8 && steps:
+			replicas[n].origin.ClockOffsetMs += random.Int64N(2*hour) - hour
+		case event < 18:
+			version++
+		case event < 60:
+			replicas[n].load(t, version, specs, enforceUntil)
+		}
+		source := pick(random, client(1), client(2), client(2), client(2), client(3), address("2001:db8::1"), authz.NoSource)
+		history.requests = append(history.requests, replicas[n].decide(now, source, pick(random, targets...), random.IntN(50) == 0))
+	}
+	history.coverage = shadow.Coverage{FromMs: noon, ToMs: now}
+	return history, specs
+}
+
+// marksOf counts a rule's marks in shadow and under enforcement.
+func marksOf(history *memory, rule *weirv1.Rule) (would, did int64) {
+	for _, r := range history.requests {
+		for _, mark := range r.verdict.Marks {
+			if mark.RuleID == rule.GetId() && mark.Enforced {
+				did++
+			} else if mark.RuleID == rule.GetId() {
+				would++
+			}
+		}
+	}
+	return would, did
+}
+
+func TestReplayEqualsLive(t *testing.T) {
+	var marks int64
+	for seed := range uint64(60) {
+		history, specs := simulate(t, seed, true)
+		for _, spec := range specs {
+			got := report(t, history, spec)
+			would, did := marksOf(history, spec)
+			live, name := got.GetLive(), fmt.Sprintf("seed %d, %v", seed, spec)
+			require.Equal(t, shadow.Agree, live.GetAgreement(), name)
+			require.Equal(t, []int64{would, did, would + did, 0}, []int64{live.GetWouldTouch(), live.GetDidTouch(), live.GetReplayed(), live.GetDiffering()}, name)
+			marks += would + did
+
+			var matched, affected int64
+			for _, bucket := range got.GetTimeline() {
+				matched, affected = matched+bucket.GetMatched(), affected+bucket.GetAffected()
+			}
+			require.Equal(t, []int64{got.GetMatched(), got.GetAffected()}, []int64{matched, affected}, name)
+
+			curve, err := shadow.Curve(t.Context(), history, &weirv1.GetCurveRequest{Rule: spec, Limits: []int32{spec.GetMaxRequests()}})
+			require.NoError(t, err)
+			require.Equal(t, []int64{got.GetAffected(), got.GetSources()}, []int64{curve.GetPoints()[0].GetAffected(), curve.GetPoints()[0].GetSources()}, name)
+		}
+	}
+	require.Greater(t, marks, int64(10_000))
+}
+
+func TestMissingRequestsAreNeverCalledDisagreement(t *testing.T) {
+	var unverifiable int64
+	for seed := range uint64(60) {
+		history, specs := simulate(t, seed, false)
+		random := rand.New(rand.NewPCG(seed, 2))
+		for range 3 {
+			from := random.IntN(len(history.requests) - 50)
+			to := from + 1 + random.IntN(40)
+			for _, r := range history.requests[from:to] {
+				history.coverage.Gaps = append(history.coverage.Gaps, shadow.Gap{Run: r.origin.Run, FromMs: r.timeMs, ToMs: r.timeMs, Requests: 1})
+			}
+			history.requests = slices.Delete(history.requests, from, to)
+		}
+		for _, r := range history.requests[:300] {
+			history.coverage.TrimmedRuns = append(history.coverage.TrimmedRuns, r.origin.Run)
+		}
+		history.requests = history.requests[300:]
+		for _, spec := range specs {
+			live := report(t, history, spec).GetLive()
+			require.Equal(t, live.GetUnverifiable(), live.GetDiffering(), "seed %d, %v", seed, spec)
+			require.NotEqual(t, shadow.Disagree, live.GetAgreement())
+			unverifiable += live.GetUnverifiable()
+		}
+	}
+	require.Greater(t, unverifiable, int64(100))
+}
+
+// flood is 1,000 logins, 100 ms apart, under an enforced limit of 7 in 10 s that is loaded after
+// the first few.
+func flood(t *testing.T, beforeLoading int) (*memory, *weirv1.Rule) {
+	rule := loginRule(7)
+	rule.Id, rule.Revision, rule.SinceVersion, rule.WindowSec = 9, 2, 5, 10
+	history, r := &memory{coverage: shadow.Coverage{FromMs: noon, ToMs: noon + 100*second}}, newReplica(1)
+	for i := range 1000 {
+		if i == beforeLoading {
+			r.load(t, 5, []*weirv1.Rule{rule}, func() int64 { return noon + day })
+		}
+		history.requests = append(history.requests, r.decide(noon+int64(i)*100, client(1), login, false))
+	}
+	return history, rule
+}
+
+func TestLiveComparison(t *testing.T) {
+	const opening = "Replay and live marks cannot be compared exactly: of "
+	for name, c := range map[string]struct {
+		beforeLoading       int
+		change              func(*memory, *weirv1.Rule)
+		agreement, sentence string
+		affected            int64
+	}{
+		"the headline is the refusals, though the source was busy before loading": {
+			beforeLoading: 5, agreement: shadow.Agree, affected: 925,
+			sentence: "Replay and live marks agree request for request since 3 Mar 12:00 UTC: both find 925 of 995 requests over the limit.",
+		},
+		"equal totals on different requests": {
+			change: func(m *memory, _ *weirv1.Rule) {
+				m.requests[0].verdict, m.requests[7].verdict = m.requests[7].verdict, m.requests[0].verdict
+			},
+			agreement: shadow.Disagree, affected: 930,
+			sentence: "Replay and live marks disagree: of 1,000 requests since 3 Mar 12:00 UTC, replay finds 930 over the limit and replicas marked 930, differing on 2.",
+		},
+		"marks of another revision": {
+			change:    func(_ *memory, rule *weirv1.Rule) { rule.Revision++ },
+			agreement: shadow.Disagree, affected: 930,
+		},
+		"a gap leaves no lasting phase shift": {
+			change: func(m *memory, _ *weirv1.Rule) {
+				m.requests = slices.Delete(m.requests, 100, 110)
+				m.coverage.Gaps = []shadow.Gap{{Run: 1, FromMs: noon + 9900, ToMs: noon + 11_000, Requests: 10}}
+			},
+			agreement: shadow.Unknown, affected: 927,
+			sentence: opening + "990 requests since 3 Mar 12:00 UTC, replay finds 837 over the limit and replicas marked 927, differing on 90. " +
+				"History lost 10 requests (on all routes); 90 differences arose from windows that began before a gap or before the start of history.",
+		},
+		"a gap excuses nothing once the windows have warmed": {
+			change: func(m *memory, _ *weirv1.Rule) {
+				m.requests[950].verdict = authz.Verdict{}
+				m.coverage.Gaps = []shadow.Gap{{Run: 1, FromMs: noon + 9900, ToMs: noon + 11_000, Requests: 10}}
+			},
+			agreement: shadow.Disagree, affected: 930,
+		},
+		"a trimmed start": {
+			change:    func(m *memory, _ *weirv1.Rule) { m.requests, m.coverage.TrimmedRuns = m.requests[50:], []int64{1} },
+			agreement: shadow.Unknown, affected: 887,
+		},
+		"losses before loading, on other runs and at a tail": {
+			beforeLoading: 5,
+			change: func(m *memory, _ *weirv1.Rule) {
+				m.coverage.TrimmedRuns = []int64{1}
+				m.coverage.Gaps = []shadow.Gap{
+					{Run: 1, FromMs: noon + 100, ToMs: noon + 200, Requests: 3}, {Run: 2, FromMs: noon, ToMs: noon + day, Requests: 3},
+					{Run: 1, FromMs: noon + 100*second, ToMs: noon + day, Tail: true},
+				}
+				m.coverage.Evictions = []shadow.Eviction{{RuleID: 9, Revision: 1, Keys: 4}}
+			},
+			agreement: shadow.Agree, affected: 925,
+		},
+		"a loss before the rule existed": {
+			change: func(m *memory, rule *weirv1.Rule) {
+				rule.CreatedAt = &timestamppb.Timestamp{Seconds: noon / second}
+				m.coverage.Gaps = []shadow.Gap{{Run: 1, FromMs: noon - day, ToMs: noon - hour, Requests: 3}}
+			},
+			agreement: shadow.Agree, affected: 930,
+		},
+		"evictions": {
+			change: func(m *memory, _ *weirv1.Rule) {
+				m.requests[950].verdict = authz.Verdict{}
+				m.coverage.Evictions = []shadow.Eviction{{RuleID: 9, Revision: 2, Keys: 1}}
+			},
+			agreement: shadow.Unknown, affected: 930,
+			sentence: opening + "1,000 requests since 3 Mar 12:00 UTC, replay finds 930 over the limit and replicas marked 929, differing on 1. Replicas evicted 1 live key.",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			history, rule := flood(t, c.beforeLoading)
+			if rule = proto.CloneOf(rule); c.change != nil {
+				c.change(history, rule)
+			}
+			got := report(t, history, rule)
+			require.Equal(t, c.agreement, got.GetLive().GetAgreement())
+			require.Equal(t, c.affected, got.GetAffected())
+			if c.sentence != "" {
+				require.Equal(t, c.sentence, got.GetLive().GetSentence())
+			}
+		})
+	}
+}
+
+func TestNoLiveColumnUntilLoaded(t *testing.T) {
+	history, rule := flood(t, 0)
+	for _, rule.SinceVersion = range []int64{0, 6} {
+		require.Nil(t, report(t, history, rule).GetLive())
+	}
+}

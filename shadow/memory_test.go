@@ -1,0 +1,109 @@
+package shadow_test
+
+import (
+	"context"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+	"example.com/weir/shadow"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var (
+	noon  = time.Date(2026, time.March, 3, 12, 0, 0, 0, time.UTC).UnixMilli()
+	login = authz.NewTarget("POST", "api.example.com", "/auth/login")
+)
+
+const (
+	second = int64(1000)
+	minute = 60 * second
+	hour   = 60 * minute
+	day    = 24 * hour
+)
+
+type request struct {
+	origin  shadow.Origin
+	timeMs  int64
+	source  authz.Source
+	target  authz.Target
+	verdict authz.Verdict
+}
+
+// memory is a History of requests in the order of deciding.
+type memory struct {
+	coverage shadow.Coverage
+	requests []request
+}
+
+// lastWeek is an empty history of the seven days before noon.
+func lastWeek() *memory {
+	return &memory{coverage: shadow.Coverage{FromMs: noon - 7*day, ToMs: noon}}
+}
+
+// send adds n logins on one run, stepMs apart.
+func (m *memory) send(run int64, source authz.Source, atMs, stepMs int64, n int) *memory {
+	for i := range int64(n) {
+		m.requests = append(m.requests, request{origin: shadow.Origin{Run: run}, timeMs: atMs + i*stepMs, source: source, target: login})
+	}
+	return m
+}
+
+func (m *memory) Coverage(context.Context) (shadow.Coverage, error) { return m.coverage, nil }
+
+// Scan interleaves runs as they were added, and overwrites each block after its visit.
+func (m *memory) Scan(_ context.Context, route authz.Route, visit func(*shadow.Block) error) error {
+	lastOf := map[int64]int{}
+	for i, r := range m.requests {
+		lastOf[r.origin.Run] = i
+	}
+	matcher, block := route.Matcher(), &shadow.Block{}
+	for i, r := range m.requests {
+		if matcher.Matches(r.target) {
+			block.TimeMs, block.Source = append(block.TimeMs, r.timeMs), append(block.Source, r.source)
+			block.Verdicts = append(block.Verdicts, r.verdict)
+			block.Verdict = append(block.Verdict, uint32(len(block.Verdicts)))
+		}
+		block.Origin, block.Last, block.Progress = r.origin, i == lastOf[r.origin.Run], float64(i+1)/float64(len(m.requests))
+		if !block.Last && m.requests[i+1].origin == r.origin && m.requests[i+1].timeMs >= r.timeMs {
+			continue
+		}
+		if err := visit(block); err != nil {
+			return err
+		}
+		clear(block.TimeMs)
+		clear(block.Source)
+		*block = shadow.Block{TimeMs: block.TimeMs[:0], Source: block.Source[:0], Verdict: block.Verdict[:0], Verdicts: block.Verdicts[:0]}
+	}
+	return nil
+}
+
+func address(text string) authz.Source { return authz.SourceOf(netip.MustParseAddr(text)) }
+
+// client is the n-th public address.
+func client(n int) authz.Source { return address("198.18.0.0") + authz.Source(n) }
+
+func loginRule(limit int32) *weirv1.Rule {
+	return &weirv1.Rule{Route: "POST /auth/login", MaxRequests: limit}
+}
+
+func report(t testing.TB, history shadow.History, rule *weirv1.Rule) *weirv1.Report {
+	t.Helper()
+	r, err := shadow.Report(t.Context(), history, rule, nil)
+	require.NoError(t, err)
+	return r
+}
+
+func warningsOf(warnings []*weirv1.Warning) map[string]string {
+	messages := map[string]string{}
+	for _, w := range warnings {
+		messages[w.GetCode()] += w.GetMessage()
+	}
+	return messages
+}
