@@ -1,5 +1,5 @@
 // Package api serves the weir.v1 API. Every call, whether it comes over gRPC, as JSON or from inside
-// the process, passes one interceptor, which checks its token and translates its error.
+// the process, passes one guard, which checks its token and translates its error.
 package api
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -58,7 +59,6 @@ func NewServer(db *store.Store, revised func(*weirv1.Rule), metrics prometheus.R
 		}, []string{"method", "code"}),
 	}
 	s.grpc = grpc.NewServer(
-		grpc.StreamInterceptor(s.intercept),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
@@ -74,14 +74,14 @@ func NewServer(db *store.Store, revised func(*weirv1.Rule), metrics prometheus.R
 	return s
 }
 
-// RegisterService implements grpc.ServiceRegistrar. It serves unary calls as streams of one message,
-// which is the same on the wire. That way one interceptor sees every call, and sees it before the
-// request is read: a stranger cannot make policyd buffer and decode 32 MiB.
+// RegisterService implements grpc.ServiceRegistrar, and puts guard around every call. It serves unary
+// calls as streams of one message, which is the same on the wire, so that the token is checked before
+// the request is read: a stranger cannot make policyd buffer and decode 32 MiB.
 func (s *Server) RegisterService(service *grpc.ServiceDesc, implementation any) {
-	streams := *service
-	streams.Methods, streams.Streams = nil, append([]grpc.StreamDesc(nil), service.Streams...)
+	guarded := *service
+	guarded.Methods, guarded.Streams = nil, slices.Clone(service.Streams)
 	for _, method := range service.Methods {
-		streams.Streams = append(streams.Streams, grpc.StreamDesc{
+		guarded.Streams = append(guarded.Streams, grpc.StreamDesc{
 			StreamName: method.MethodName,
 			Handler: func(receiver any, stream grpc.ServerStream) error {
 				answer, err := method.Handler(receiver, stream.Context(), stream.RecvMsg, nil)
@@ -92,26 +92,32 @@ func (s *Server) RegisterService(service *grpc.ServiceDesc, implementation any) 
 			},
 		})
 	}
-	s.grpc.RegisterService(&streams, implementation)
+	for i, call := range guarded.Streams {
+		guarded.Streams[i].Handler = s.guard("/"+service.ServiceName+"/"+call.StreamName, call.Handler)
+	}
+	s.grpc.RegisterService(&guarded, implementation)
 	s.health.SetServingStatus(service.ServiceName, healthv1.HealthCheckResponse_SERVING)
 }
 
 // GetServiceInfo lists the registered services, for reflection.
 func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo { return s.grpc.GetServiceInfo() }
 
-func (s *Server) intercept(receiver any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	ctx := stream.Context()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = hide(codes.Internal, "policyd failed", info.FullMethod, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+// guard is not a grpc.StreamInterceptor because grpc-go skips those for streams of one message.
+func (s *Server) guard(method string, handler grpc.StreamHandler) grpc.StreamHandler {
+	return func(receiver any, stream grpc.ServerStream) (err error) {
+		ctx := stream.Context()
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = hide(codes.Internal, "policyd failed", method, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+			}
+			err = s.finish(ctx, method, err)
+		}()
+		caller, err := s.authorize(ctx, method)
+		if err != nil {
+			return err
 		}
-		err = s.finish(ctx, info.FullMethod, err)
-	}()
-	caller, err := s.authorize(ctx, info.FullMethod)
-	if err != nil {
-		return err
+		return handler(receiver, callerStream{stream, caller})
 	}
-	return handler(receiver, callerStream{stream, caller})
 }
 
 // finish counts a call and returns its error as a status.

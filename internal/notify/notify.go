@@ -33,17 +33,18 @@ const (
 // recording it, or that answer is lost: then it is sent again with the same Idempotency-Key.
 type Sender struct {
 	url     string
+	outbox  *store.Store
 	client  *http.Client
 	results *prometheus.CounterVec
 }
 
 // NewSender checks the URL. Whoever has it can post, so it appears in no error or log.
-func NewSender(address string, metrics prometheus.Registerer) (*Sender, error) {
+func NewSender(address string, outbox *store.Store, metrics prometheus.Registerer) (*Sender, error) {
 	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, errors.New("--notify-url must be an http:// or https:// URL")
 	}
 	return &Sender{
-		url: address,
+		url: address, outbox: outbox,
 		client: &http.Client{
 			Timeout: postTimeout,
 			// Following a redirect would turn the POST into a GET, and count its answer as a delivery.
@@ -56,12 +57,12 @@ func NewSender(address string, metrics prometheus.Registerer) (*Sender, error) {
 }
 
 // Run delivers the outbox until ctx ends.
-func (s *Sender) Run(ctx context.Context, outbox *store.Store) {
+func (s *Sender) Run(ctx context.Context) error {
 	defer s.client.CloseIdleConnections()
 	for ctx.Err() == nil {
 		// A failing database is reported by the store's own loop.
-		if notice, err := outbox.ClaimNotice(ctx, lease); err == nil && notice != nil {
-			s.deliver(ctx, outbox, notice)
+		if notice, err := s.outbox.ClaimNotice(ctx, lease); err == nil && notice != nil {
+			s.deliver(ctx, notice)
 			continue
 		}
 		select {
@@ -69,10 +70,11 @@ func (s *Sender) Run(ctx context.Context, outbox *store.Store) {
 		case <-time.After(pollEvery):
 		}
 	}
+	return nil
 }
 
 // deliver finishes even while policyd stops, so that a restart repeats nothing.
-func (s *Sender) deliver(ctx context.Context, outbox *store.Store, notice *store.Notice) {
+func (s *Sender) deliver(ctx context.Context, notice *store.Notice) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease)
 	defer cancel()
 	log := slog.With("event", notice.Event, "rule", notice.Rule, "attempt", notice.Attempts)
@@ -80,16 +82,16 @@ func (s *Sender) deliver(ctx context.Context, outbox *store.Store, notice *store
 	switch {
 	case err == nil:
 		s.results.WithLabelValues("sent").Inc()
-		err = outbox.FinishNotice(ctx, notice)
+		err = s.outbox.FinishNotice(ctx, notice)
 	case notice.Attempts >= maxAttempts:
 		s.results.WithLabelValues("dropped").Inc()
 		log.Error("giving up on a notification", "error", err)
-		err = outbox.FinishNotice(ctx, notice)
+		err = s.outbox.FinishNotice(ctx, notice)
 	default:
 		s.results.WithLabelValues("retried").Inc()
 		delay := backoff(notice.Attempts, asked)
 		log.Warn("cannot post a notification", "error", err, "retry_in", delay)
-		err = outbox.RetryNotice(ctx, notice, delay)
+		err = s.outbox.RetryNotice(ctx, notice, delay)
 	}
 	if err != nil {
 		log.Error("cannot record a notification's result", "error", err)

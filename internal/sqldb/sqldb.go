@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // Registers the driver.
 )
@@ -24,8 +25,23 @@ const poolSize = 8
 
 // Config says where the data lives. It is a kong flag group.
 type Config struct {
-	DataDir string `name:"data-dir" default:"weir-data" placeholder:"DIR" help:"Directory for SQLite files and generated credentials."`
-	URL     string `name:"database-url" placeholder:"URL" help:"PostgreSQL URL. Without it, data is kept in SQLite under --data-dir."`
+	DataDir string `name:"data-dir" default:"weir-data" placeholder:"DIR" help:"Directory for SQLite files and generated credentials (default: ${default})."`
+	URL     string `name:"database-url" secret:"" placeholder:"URL" help:"PostgreSQL URL. Without it, data is kept in SQLite under --data-dir."`
+}
+
+// PlaintextHosts lists the PostgreSQL servers that URL would let a connection reach without TLS.
+func (c Config) PlaintextHosts() []string {
+	config, err := pgx.ParseConfig(c.URL)
+	if c.URL == "" || err != nil {
+		return nil
+	}
+	var hosts []string
+	for _, way := range append(config.Fallbacks, &pgconn.FallbackConfig{Host: config.Host, TLSConfig: config.TLSConfig}) {
+		if way.TLSConfig == nil {
+			hosts = append(hosts, way.Host)
+		}
+	}
+	return hosts
 }
 
 // DB is an open, migrated database.
@@ -77,7 +93,7 @@ func (db *DB) openSQLite(ctx context.Context, dir, name string, migrations fs.FS
 	if err != nil {
 		return err
 	}
-	unlock, err := LockDir(filepath.Dir(path))
+	unlock, err := lockDir(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
@@ -113,8 +129,8 @@ func limit(pool *sql.DB, size int) *sql.DB {
 	return pool
 }
 
-// LockDir creates dir, for its owner only, and waits until no other process holds it.
-func LockDir(dir string) (unlock func(), err error) {
+// lockDir creates dir, for its owner only, and waits until no other process holds it.
+func lockDir(dir string) (unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/rulespec"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -17,19 +18,12 @@ const firstServerField = 20
 
 var ruleFields = (&weirv1.Rule{}).ProtoReflect().Descriptor().Fields()
 
-// tidy checks a rule and returns its definition alone, with the defaults filled in.
+// tidy is rulespec.Tidy for a rule that must have a name.
 func tidy(spec *weirv1.Rule) (*weirv1.Rule, error) {
 	if err := authz.CheckName(spec.GetName()); err != nil {
 		return nil, err
 	}
-	r, err := authz.NewRule(spec)
-	if err != nil {
-		return nil, err
-	}
-	return &weirv1.Rule{
-		Name: r.Name, Route: r.Route.String(), Host: r.Route.Host(), MaxRequests: r.MaxRequests, WindowSec: r.WindowSec,
-		KeyBy: string(r.KeyBy), Action: r.Action.String(), DelayMs: r.DelayMs, BlockSec: r.BlockSec, Exempt: r.Exempt.Strings(),
-	}, nil
+	return rulespec.Tidy(spec)
 }
 
 // patch returns the tidied definition that an update makes of old.

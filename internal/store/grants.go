@@ -146,7 +146,7 @@ func (s *Store) Sweep(ctx context.Context) error {
 
 // Run sweeps as grants run out and passes other processes' changes to Changed, until ctx ends. It
 // polls one row, which unlike LISTEN works through connection poolers and failovers, and on SQLite.
-func (s *Store) Run(ctx context.Context) {
+func (s *Store) Run(ctx context.Context) error {
 	var swept time.Time
 	failing := false
 	for {
@@ -157,7 +157,7 @@ func (s *Store) Run(ctx context.Context) {
 		failing = err != nil
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case <-time.After(wait):
 		}
 	}

@@ -12,15 +12,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/rulespec"
 	"example.com/weir/internal/sqldb"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
-// The limits that keep a policy small enough for every extauthz to fetch.
-const (
-	MaxRules     = 20_000
-	MaxRuleBytes = 16 << 20 // Of all definitions together.
-)
+// maxRuleBytes bounds all definitions together, so that every extauthz can fetch the policy.
+const maxRuleBytes = 16 << 20
 
 // The modes of a rule.
 const (
@@ -236,8 +234,8 @@ func (t *txn) define(ctx context.Context, r *weirv1.Rule, id int64, statement st
 	if err := t.QueryRowContext(ctx, "SELECT COUNT(*), SUM(size) FROM rules").Scan(&count, &size); err != nil {
 		return err
 	}
-	if count > MaxRules || size > MaxRuleBytes {
-		return refuse(ErrFull, "there can be at most %d rules, of %d MiB together: delete some first", MaxRules, MaxRuleBytes>>20)
+	if count > rulespec.MaxRules || size > maxRuleBytes {
+		return refuse(ErrFull, "there can be at most %d rules, of %d MiB together: delete some first", rulespec.MaxRules, maxRuleBytes>>20)
 	}
 	return nil
 }
