@@ -1,0 +1,48 @@
+package policyd
+
+import (
+	"cmp"
+	"net/url"
+
+	"example.com/weir/internal/audit"
+	"example.com/weir/internal/dataplane"
+	"example.com/weir/internal/history"
+	"example.com/weir/internal/sqldb"
+	"example.com/weir/internal/transport"
+)
+
+// Config is policyd's flags.
+type Config struct {
+	GRPCListen string `name:"grpc-listen" default:"127.0.0.1:8181" placeholder:"ADDR" help:"Address of the gRPC API (default: ${default})."`
+	HTTPListen string `name:"http-listen" default:"127.0.0.1:8180" placeholder:"ADDR" help:"Address of the JSON API, /healthz, /readyz and /metrics (default: ${default})."`
+	NotifyURL  string `name:"notify-url" secret:"" placeholder:"URL" help:"Post here when enforcement is about to end, and when it has. A Slack incoming webhook works."`
+
+	Database sqldb.Config   `embed:"" group:"Storage"`
+	History  history.Config `embed:"" group:"Storage"`
+	Redis    audit.Redis    `embed:"" group:"Audit stream"`
+
+	AdminToken string              `secret:"" group:"Security" placeholder:"SECRET" help:"Secret of the admin token named admin. Without it, one is generated as admin-token in --data-dir."`
+	APIKey     string              `name:"api-key" secret:"" group:"Security" placeholder:"SECRET" help:"Secret of the API key named default. Without it, one is generated as api-key in --data-dir."`
+	TLS        transport.ServerTLS `embed:"" group:"Security"`
+	Mesh       transport.Mesh      `embed:"" group:"Security"`
+
+	AuthzListen string              `name:"authz-listen" group:"One-process mode" placeholder:"ADDR" help:"Also answer Envoy's checks, here. No extauthz or Redis is then needed."`
+	Checks      dataplane.Config    `embed:"" group:"One-process mode"`
+	AuthzTLS    transport.ServerTLS `embed:"" group:"One-process mode" prefix:"authz-"`
+}
+
+// checkPlaintext refuses every way in which a credential could cross a network unencrypted.
+func (c *Config) checkPlaintext() error {
+	var err error
+	if c.TLS == (transport.ServerTLS{}) {
+		const fix = "pass --tls-cert and --tls-key"
+		err = cmp.Or(c.Mesh.CheckPlaintext(c.GRPCListen, fix), c.Mesh.CheckPlaintext(c.HTTPListen, fix))
+	}
+	for _, host := range c.Database.PlaintextHosts() {
+		err = cmp.Or(err, c.Mesh.CheckPlaintext(host, "add sslmode=verify-full or sslmode=require to --database-url"))
+	}
+	if notify, parseErr := url.Parse(c.NotifyURL); parseErr == nil && notify.Scheme == "http" {
+		err = cmp.Or(err, c.Mesh.CheckPlaintext(notify.Hostname(), "use https:// in --notify-url"))
+	}
+	return err
+}

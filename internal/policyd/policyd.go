@@ -1,0 +1,154 @@
+// Package policyd assembles the control plane from its parts, and runs them until told to stop.
+package policyd
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"example.com/weir/internal/api"
+	"example.com/weir/internal/cli"
+	"example.com/weir/internal/clock"
+	"example.com/weir/internal/evidence"
+	"example.com/weir/internal/history"
+	"example.com/weir/internal/notify"
+	"example.com/weir/internal/store"
+	"example.com/weir/internal/traffic"
+	"example.com/weir/internal/transport"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// daemon is policyd while it is put together. Each step uses the parts of the steps before it, and
+// adds its own tasks and closers.
+type daemon struct {
+	config  *Config
+	metrics *prometheus.Registry
+	mux     *http.ServeMux // The HTTP listener's pages.
+
+	store   *store.Store
+	apiKey  string // The default key's secret, if this process has it.
+	history *history.Store
+	api     *api.Server
+	conn    *grpc.ClientConn // To api, from inside the process. Each call brings its own token.
+
+	tasks   []func(context.Context) error // Run side by side. The first to fail stops the rest.
+	closers []func() error                // Called in reverse, once every task has returned.
+}
+
+// Run serves until ctx ends or a part fails.
+func Run(ctx context.Context, config Config) error {
+	if err := cmp.Or(config.checkPlaintext(), config.Checks.Validate()); err != nil {
+		return err
+	}
+	d := &daemon{config: &config, metrics: prometheus.NewRegistry(), mux: http.NewServeMux()}
+	d.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	defer func() {
+		for _, closePart := range slices.Backward(d.closers) {
+			_ = closePart()
+		}
+	}()
+	for _, step := range []func(context.Context) error{d.listen, d.openStore, d.addNotifier, d.openHistory, d.addAPI, d.addChecks} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	slog.Info("policyd is serving", "version", cli.Version, "grpc", config.GRPCListen, "http", config.HTTPListen)
+	group, ctx := errgroup.WithContext(ctx)
+	for _, task := range d.tasks {
+		group.Go(func() error { return task(ctx) })
+	}
+	return group.Wait()
+}
+
+// listen comes first, so that a policyd that cannot serve leaves the database alone.
+func (d *daemon) listen(context.Context) error {
+	security, err := d.config.TLS.Config()
+	if err != nil {
+		return err
+	}
+	grpcListener, err := d.bind("--grpc-listen", &d.config.GRPCListen)
+	if err != nil {
+		return err
+	}
+	httpListener, err := d.bind("--http-listen", &d.config.HTTPListen)
+	if err != nil {
+		return err
+	}
+	if security != nil {
+		grpcListener = tls.NewListener(grpcListener, security)
+	}
+	server := &http.Server{
+		Handler: d.mux, TLSConfig: security, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		WriteTimeout: 10 * time.Minute, // A report waits for its replay.
+		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+	d.tasks = append(d.tasks,
+		func(ctx context.Context) error { return d.api.Serve(ctx, grpcListener) },
+		func(ctx context.Context) error { return transport.ServeHTTP(ctx, server, httpListener) },
+	)
+	return nil
+}
+
+// bind opens a listener, and replaces addr with where it really listens, which differs for port 0.
+func (d *daemon) bind(flag string, addr *string) (net.Listener, error) {
+	listener, err := transport.Listen(*addr)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	*addr = listener.Addr().String()
+	d.closers = append(d.closers, listener.Close)
+	return listener, nil
+}
+
+func (d *daemon) openStore(ctx context.Context) (err error) {
+	if d.store, err = store.Open(ctx, d.config.Database, store.Options{Now: clock.Now, Notify: d.config.NotifyURL != ""}); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.store.Close)
+	d.tasks = append(d.tasks, d.store.Run)
+	d.serveStatus()
+	d.apiKey, err = seedCredentials(ctx, d.store, d.config)
+	return err
+}
+
+func (d *daemon) addNotifier(context.Context) error {
+	if d.config.NotifyURL == "" {
+		return nil
+	}
+	sender, err := notify.NewSender(d.config.NotifyURL, d.store, d.metrics)
+	if err != nil {
+		return err
+	}
+	d.tasks = append(d.tasks, sender.Run)
+	return nil
+}
+
+func (d *daemon) addAPI(ctx context.Context) (err error) {
+	reports := evidence.NewService(d.history, d.store)
+	d.closers = append(d.closers, func() error { reports.Close(); return nil })
+	d.api = api.NewServer(d.store, reports.Start, d.metrics)
+	weirv1.RegisterEvidenceServiceServer(d.api, reports)
+	weirv1.RegisterTrafficServiceServer(d.api, traffic.NewService(d.history, d.store))
+	if d.conn, err = d.api.Dial(); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.conn.Close)
+	gateway, err := d.api.Gateway(ctx, d.conn)
+	if err != nil {
+		return err
+	}
+	d.mux.Handle("/v1/", gateway)
+	return nil
+}
