@@ -55,7 +55,7 @@ Examples:
 }
 
 func (c *applyCmd) Run(ctx context.Context, s *session) error {
-	wanted, err := unlessCanceled(ctx, func() ([]*weirv1.Rule, error) { return c.read(s) })
+	wanted, err := c.read(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -95,15 +95,22 @@ func (c *applyCmd) Run(ctx context.Context, s *session) error {
 	return s.out.json(data)
 }
 
-func (c *applyCmd) read(s *session) ([]*weirv1.Rule, error) {
+// read gives the rules of all the files. Standard input may block for ever, so it is abandoned when
+// ctx ends.
+func (c *applyCmd) read(ctx context.Context, s *session) ([]*weirv1.Rule, error) {
 	files := ruleFiles{places: map[string]string{}}
 	for _, path := range c.File {
-		name, file, _, err := s.open(path)
+		in, err := s.input(path)
 		if err != nil {
 			return nil, err
 		}
-		err = files.read(name, file)
-		_ = file.Close() // Only read.
+		done := make(chan error, 1)
+		go func() { done <- files.read(in.name, in) }()
+		select {
+		case err = <-done:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
 		if err != nil {
 			return nil, err
 		}

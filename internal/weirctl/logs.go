@@ -20,51 +20,11 @@ import (
 	"example.com/weir/shadow/accesslog"
 )
 
-// stdinName is standard input as a file argument.
-const stdinName = "-"
-
 // logFlags say how to read access logs.
 type logFlags struct {
 	TrustedProxies []string         `placeholder:"CIDR" help:"Proxies whose x-forwarded-for is believed. Give the same as to extauthz."`
 	LogHost        string           `placeholder:"HOST" help:"The host of lines that name none."`
 	Fields         accesslog.Fields `embed:""`
-}
-
-// open opens a file argument, and gives the name to call it by and its size, or -1 for a stream.
-func (s *session) open(path string) (name string, r io.ReadCloser, size int64, err error) {
-	file, _ := s.in.(*os.File)
-	if path == stdinName {
-		name, r = "standard input", io.NopCloser(s.in)
-	} else {
-		if file, err = os.Open(path); err != nil { //nolint:gosec // The user names the file.
-			return "", nil, 0, err
-		}
-		name, r = path, file
-	}
-	size = -1
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return "", nil, 0, errors.Join(fmt.Errorf("%s is a directory: name the files in it", name), r.Close())
-	} else if err == nil && info.Mode().IsRegular() {
-		size = info.Size()
-	}
-	return name, r, size, nil
-}
-
-// unlessCanceled runs read, which may block on a pipe for ever, and abandons it when ctx ends.
-func unlessCanceled[T any](ctx context.Context, read func() (T, error)) (T, error) {
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return *new(T), ctx.Err()
-	}
 }
 
 // readLogs reads the files, or a piped standard input if there are none, and says what was skipped.
@@ -80,31 +40,27 @@ func (s *session) readLogs(ctx context.Context, paths []string, flags logFlags) 
 		paths = []string{stdinName}
 	}
 	var inputs []accesslog.Input
-	var sizes []int64
-	var total int64
+	var total int64 // -1 if unknown.
 	for i, path := range paths {
 		if path == stdinName && slices.Contains(paths[:i], stdinName) {
 			continue
 		}
-		name, file, size, err := s.open(path)
+		in, err := s.input(path)
 		if err != nil {
 			return nil, err
 		}
-		defer file.Close() //nolint:errcheck // Only read.
-		inputs = append(inputs, accesslog.Input{Name: name, Reader: file})
-		sizes = append(sizes, size)
-		total += size
-	}
-	if slices.Contains(sizes, -1) {
-		total = -1
+		inputs = append(inputs, accesslog.Input{Name: in.name, Reader: in})
+		if in.size < 0 || total < 0 {
+			total = -1
+		} else {
+			total += in.size
+		}
 	}
 	bar := s.log.newProgress("Reading", total, progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionShowTotalBytes(total > 0))
 	for i := range inputs {
 		inputs[i].Reader = io.TeeReader(inputs[i].Reader, bar)
 	}
-	log, err := unlessCanceled(ctx, func() (*accesslog.Log, error) {
-		return accesslog.Read(ctx, inputs, accesslog.Options{TrustedProxies: trusted, Host: flags.LogHost, Fields: flags.Fields})
-	})
+	log, err := accesslog.Read(ctx, inputs, accesslog.Options{TrustedProxies: trusted, Host: flags.LogHost, Fields: flags.Fields})
 	bar.clear()
 	if err != nil {
 		return nil, err
