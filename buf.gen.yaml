@@ -7,6 +7,7 @@ plugins:
     out: proto
     opt: paths=source_relative
   - local: [go, tool, protoc-gen-grpc-gateway]
+    strategy: all
     out: proto
     opt:
       - paths=source_relative

@@ -54,12 +54,15 @@ type Coverage struct {
 	FromMs, ToMs int64
 	// Version changes whenever the stored requests do. 0 is unknown.
 	Version int64
-	// Offline says that the span is a log's own, and need not reach the present.
+	// Offline says that the span does not reach the present: it is a log's own, or no replica is running.
 	Offline bool
 	// WholeSeconds says that some requests came from logs without fractions of a second.
 	WholeSeconds bool
 	Gaps         []Gap
 	Evictions    []Eviction
+	// Holes are the stretches of ten minutes or more, between FromMs and ToMs, in which no replica ran
+	// and no log was imported. Only their times are set.
+	Holes []Gap
 	// TrimmedRuns lists the runs whose first requests have left retention, so that their windows
 	// were not empty where history begins.
 	TrimmedRuns []int64

@@ -24,7 +24,8 @@ const (
 
 type ListRoutesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Limit int32                  `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// 1 to 1000. The default is 100.
+	Limit int32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Only routes that no rule covers.
 	Uncovered     bool `protobuf:"varint,2,opt,name=uncovered,proto3" json:"uncovered,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -80,6 +81,8 @@ type ListRoutesResponse struct {
 	Routes []*RouteSummary        `protobuf:"bytes,1,rep,name=routes,proto3" json:"routes,omitempty"`
 	// Requests on routes that are not listed.
 	OtherRequests int64 `protobuf:"varint,2,opt,name=other_requests,json=otherRequests,proto3" json:"other_requests,omitempty"`
+	// When the figures were computed. A history of over a million requests is surveyed in the background.
+	AsOf          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,16 +131,24 @@ func (x *ListRoutesResponse) GetOtherRequests() int64 {
 	return 0
 }
 
+func (x *ListRoutesResponse) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
 type RouteSummary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Valid as a rule's route.
-	Route    string `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
-	Requests int64  `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
+	Route string `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	// A request counts toward the narrowest route of the catalogue that matches it.
+	Requests int64 `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
 	// Distinct sources, estimated.
 	Sources int64 `protobuf:"varint,3,opt,name=sources,proto3" json:"sources,omitempty"`
 	// The rules that cover the route.
 	Rules []string `protobuf:"bytes,4,rep,name=rules,proto3" json:"rules,omitempty"`
-	// The suggested limits for a 60 s window.
+	// The suggested limits for a 60 s window, over every request that the route matches.
 	PerSource     int32 `protobuf:"varint,5,opt,name=per_source,json=perSource,proto3" json:"per_source,omitempty"`
 	PerRoute      int32 `protobuf:"varint,6,opt,name=per_route,json=perRoute,proto3" json:"per_route,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -224,11 +235,13 @@ type ListEventsRequest struct {
 	// The name of a rule that the request exceeded.
 	Rule string `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
 	// "allow", "delay", "reject" or "block"; or "marked", for any request that exceeded a rule.
-	Outcome       string                 `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	From          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
-	To            *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=to,proto3" json:"to,omitempty"`
-	PageSize      int32                  `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string                 `protobuf:"bytes,8,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Outcome string `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// Both ends are included.
+	From *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	To   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=to,proto3" json:"to,omitempty"`
+	// 1 to 1000. The default is 50.
+	PageSize      int32  `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,8,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -923,8 +936,8 @@ func (x *Replica) GetState() string {
 	return ""
 }
 
-// ImportRequestsRequest holds requests as columns, in time order. The requests of one instant
-// belong in one call.
+// ImportRequestsRequest holds requests as columns, at most 262,144 of them. The requests of one
+// instant belong in one call.
 type ImportRequestsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unix milliseconds.
@@ -1097,10 +1110,11 @@ const file_weir_v1_traffic_proto_rawDesc = "" +
 	"\x15weir/v1/traffic.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"G\n" +
 	"\x11ListRoutesRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\x05R\x05limit\x12\x1c\n" +
-	"\tuncovered\x18\x02 \x01(\bR\tuncovered\"j\n" +
+	"\tuncovered\x18\x02 \x01(\bR\tuncovered\"\x9b\x01\n" +
 	"\x12ListRoutesResponse\x12-\n" +
 	"\x06routes\x18\x01 \x03(\v2\x15.weir.v1.RouteSummaryR\x06routes\x12%\n" +
-	"\x0eother_requests\x18\x02 \x01(\x03R\rotherRequests\"\xac\x01\n" +
+	"\x0eother_requests\x18\x02 \x01(\x03R\rotherRequests\x12/\n" +
+	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xac\x01\n" +
 	"\fRouteSummary\x12\x14\n" +
 	"\x05route\x18\x01 \x01(\tR\x05route\x12\x1a\n" +
 	"\brequests\x18\x02 \x01(\x03R\brequests\x12\x18\n" +
@@ -1231,30 +1245,31 @@ var file_weir_v1_traffic_proto_goTypes = []any{
 }
 var file_weir_v1_traffic_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.ListRoutesResponse.routes:type_name -> weir.v1.RouteSummary
-	13, // 1: weir.v1.ListEventsRequest.from:type_name -> google.protobuf.Timestamp
-	13, // 2: weir.v1.ListEventsRequest.to:type_name -> google.protobuf.Timestamp
-	5,  // 3: weir.v1.ListEventsResponse.events:type_name -> weir.v1.Event
-	13, // 4: weir.v1.Event.time:type_name -> google.protobuf.Timestamp
-	6,  // 5: weir.v1.Event.marks:type_name -> weir.v1.EventMark
-	9,  // 6: weir.v1.Overview.timeline:type_name -> weir.v1.TrafficBucket
-	13, // 7: weir.v1.Overview.from:type_name -> google.protobuf.Timestamp
-	13, // 8: weir.v1.Overview.to:type_name -> google.protobuf.Timestamp
-	10, // 9: weir.v1.Overview.replicas:type_name -> weir.v1.Replica
-	13, // 10: weir.v1.TrafficBucket.start:type_name -> google.protobuf.Timestamp
-	13, // 11: weir.v1.Replica.last_heard:type_name -> google.protobuf.Timestamp
-	0,  // 12: weir.v1.TrafficService.ListRoutes:input_type -> weir.v1.ListRoutesRequest
-	3,  // 13: weir.v1.TrafficService.ListEvents:input_type -> weir.v1.ListEventsRequest
-	7,  // 14: weir.v1.TrafficService.GetOverview:input_type -> weir.v1.GetOverviewRequest
-	11, // 15: weir.v1.TrafficService.ImportRequests:input_type -> weir.v1.ImportRequestsRequest
-	1,  // 16: weir.v1.TrafficService.ListRoutes:output_type -> weir.v1.ListRoutesResponse
-	4,  // 17: weir.v1.TrafficService.ListEvents:output_type -> weir.v1.ListEventsResponse
-	8,  // 18: weir.v1.TrafficService.GetOverview:output_type -> weir.v1.Overview
-	12, // 19: weir.v1.TrafficService.ImportRequests:output_type -> weir.v1.ImportRequestsResponse
-	16, // [16:20] is the sub-list for method output_type
-	12, // [12:16] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 1: weir.v1.ListRoutesResponse.as_of:type_name -> google.protobuf.Timestamp
+	13, // 2: weir.v1.ListEventsRequest.from:type_name -> google.protobuf.Timestamp
+	13, // 3: weir.v1.ListEventsRequest.to:type_name -> google.protobuf.Timestamp
+	5,  // 4: weir.v1.ListEventsResponse.events:type_name -> weir.v1.Event
+	13, // 5: weir.v1.Event.time:type_name -> google.protobuf.Timestamp
+	6,  // 6: weir.v1.Event.marks:type_name -> weir.v1.EventMark
+	9,  // 7: weir.v1.Overview.timeline:type_name -> weir.v1.TrafficBucket
+	13, // 8: weir.v1.Overview.from:type_name -> google.protobuf.Timestamp
+	13, // 9: weir.v1.Overview.to:type_name -> google.protobuf.Timestamp
+	10, // 10: weir.v1.Overview.replicas:type_name -> weir.v1.Replica
+	13, // 11: weir.v1.TrafficBucket.start:type_name -> google.protobuf.Timestamp
+	13, // 12: weir.v1.Replica.last_heard:type_name -> google.protobuf.Timestamp
+	0,  // 13: weir.v1.TrafficService.ListRoutes:input_type -> weir.v1.ListRoutesRequest
+	3,  // 14: weir.v1.TrafficService.ListEvents:input_type -> weir.v1.ListEventsRequest
+	7,  // 15: weir.v1.TrafficService.GetOverview:input_type -> weir.v1.GetOverviewRequest
+	11, // 16: weir.v1.TrafficService.ImportRequests:input_type -> weir.v1.ImportRequestsRequest
+	1,  // 17: weir.v1.TrafficService.ListRoutes:output_type -> weir.v1.ListRoutesResponse
+	4,  // 18: weir.v1.TrafficService.ListEvents:output_type -> weir.v1.ListEventsResponse
+	8,  // 19: weir.v1.TrafficService.GetOverview:output_type -> weir.v1.Overview
+	12, // 20: weir.v1.TrafficService.ImportRequests:output_type -> weir.v1.ImportRequestsResponse
+	17, // [17:21] is the sub-list for method output_type
+	13, // [13:17] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_traffic_proto_init() }

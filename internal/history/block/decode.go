@@ -1,0 +1,211 @@
+package block
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"example.com/weir/authz"
+	storagev1 "example.com/weir/proto/weir/storage/v1"
+)
+
+// positionBits is the room below a key for a request's position before sorting.
+const positionBits = 19
+
+// Decoder turns a Selection into columns of equal length, in the order of deciding. The zero value
+// is ready. Each Decode overwrites the last, and reuses its memory.
+type Decoder struct {
+	TimeMs []int64
+	Source []authz.Source
+	// Verdict is empty if no request has one. Otherwise each entry is 0 for none, or an index into
+	// Verdicts, plus one.
+	Verdict  []uint32
+	Verdicts []authz.Verdict
+	// Targets holds what TargetIndex points to, and may hold others.
+	Targets []authz.Target
+
+	selection    *Selection
+	order, spare []uint64 // Each request's key and position.
+	unsorted     []cell
+	marked       bool
+	partEnds     []int // The position after each selected part.
+
+	times, ranks, sources, sourceIndex, targetIndex, verdictIndex unpacker
+	targetOK                                                      []bool
+}
+
+// cell is what one cache line should give for a request, once sorting has scattered the reads.
+type cell struct {
+	source          authz.Source
+	target, verdict uint32
+}
+
+// Decode finds the requests that pass the selection's filter. It fetches nothing.
+func (d *Decoder) Decode(s *Selection) error {
+	d.selection, d.Verdicts, d.marked = s, s.block.verdicts, false
+	d.order, d.unsorted, d.Targets, d.partEnds = d.order[:0], d.unsorted[:0], d.Targets[:0], d.partEnds[:0]
+	var lastKey uint64
+	for i, part := range s.parts {
+		if err := d.addPart(s.block.head.Parts[part], s.data[i]); err != nil {
+			return err
+		}
+		d.partEnds = append(d.partEnds, len(d.order))
+		if len(d.order) > 0 {
+			lastKey = max(lastKey, d.order[len(d.order)-1])
+		}
+	}
+	if len(s.parts) > 1 {
+		d.order, d.spare = radixSort(d.order, d.spare, positionBits, bits.Len64(lastKey))
+	}
+	n, head := len(d.order), s.block.head
+	d.TimeMs, d.Source, d.Verdict = resize(d.TimeMs, n), resize(d.Source, n), d.Verdict[:0]
+	times, sources, fromMs, shift := d.TimeMs[:n], d.Source[:n], head.FromMs, (positionBits+head.RankBits)&63
+	for i, entry := range d.order {
+		times[i], sources[i] = fromMs+int64(entry>>shift), d.unsorted[entry%MaxRequests].source
+	}
+	if d.marked {
+		for _, entry := range d.order {
+			d.Verdict = append(d.Verdict, d.unsorted[entry%MaxRequests].verdict)
+		}
+	}
+	return nil
+}
+
+func (d *Decoder) addPart(entry *storagev1.PartEntry, data []byte) error {
+	s, part := d.selection, &storagev1.Part{}
+	if err := unmarshal(data, false, part); err != nil {
+		return err
+	}
+	firstTarget := len(d.Targets)
+	if err := d.addTargets(entry, part); err != nil || !slices.Contains(d.targetOK, true) {
+		return err
+	}
+	if err := d.sources.unpackRising(part.Sources); err != nil {
+		return err
+	}
+	if r := s.filter.Sources; r != nil && !anyBetween(d.sources.values, uint64(r.Low), uint64(r.High)) {
+		return nil
+	}
+	if err := d.unpackRows(part); err != nil {
+		return err
+	}
+	head, times := s.block.head, d.times.values
+	first, end := search(times, s.filter.FromMs-head.FromMs), len(times)
+	if s.filter.ToMs != 0 {
+		end = search(times, s.filter.ToMs-head.FromMs+1)
+	}
+	at, rankBits := len(d.order), head.RankBits&63
+	order, unsorted := resize(d.order, at+len(times)), resize(d.unsorted, at+len(times))
+	ranks, sourceIndex, targets, verdicts := d.ranks.values, d.sourceIndex.values, d.targetIndex.values, d.verdictIndex.values
+	sources, targetOK, verdictOK, wanted := d.sources.values, d.targetOK, s.verdictOK, s.filter.Sources
+	for i := first; i < end; i++ {
+		if source := authz.Source(sources[sourceIndex[i]]); targetOK[targets[i]] && verdictOK[verdicts[i]] && wanted.contains(source) {
+			order[at] = (times[i]<<rankBits|ranks[i])<<positionBits | uint64(at)
+			unsorted[at] = cell{source, uint32(firstTarget) + uint32(targets[i]), uint32(verdicts[i])}
+			at++
+		}
+	}
+	d.order, d.unsorted, d.marked = order[:at], unsorted[:at], d.marked || len(entry.Verdicts) > 0
+	return nil
+}
+
+func search(times []uint64, ms int64) int {
+	i, _ := slices.BinarySearch(times, uint64(max(ms, 0)))
+	return i
+}
+
+func (d *Decoder) addTargets(entry *storagev1.PartEntry, part *storagev1.Part) error {
+	targets := entry.Targets
+	if !entry.Whole {
+		lines, err := decompress(nil, part.Targets)
+		if err != nil {
+			return err
+		}
+		targets = strings.SplitN(string(lines), "\n", MaxRequests)
+	}
+	route := d.selection.filter.Route
+	d.targetOK = d.targetOK[:0]
+	for _, target := range targets {
+		d.Targets = append(d.Targets, authz.Target(target))
+		d.targetOK = append(d.targetOK, route == nil || route.whole.Matches(authz.Target(target)))
+	}
+	return nil
+}
+
+func (d *Decoder) unpackRows(part *storagev1.Part) error {
+	if err := d.times.unpackRising(part.TimeDeltas); err != nil {
+		return err
+	}
+	n, head := len(d.times.values), d.selection.block.head
+	if n == 0 || len(d.order)+n > MaxRequests || d.times.values[n-1] > MaxSpanMs {
+		return corrupt("part too large")
+	}
+	if err := d.ranks.unpackIndexes(part.Ranks, n, 1<<head.RankBits); err != nil {
+		return err
+	}
+	if err := d.sourceIndex.unpackIndexes(part.SourceIndex, n, len(d.sources.values)); err != nil {
+		return err
+	}
+	if err := d.targetIndex.unpackIndexes(part.TargetIndex, n, len(d.targetOK)); err != nil {
+		return err
+	}
+	return d.verdictIndex.unpackIndexes(part.VerdictIndex, n, len(head.Verdicts)+1)
+}
+
+// TargetIndex is where in Targets the target of request i is.
+func (d *Decoder) TargetIndex(i int) uint32 { return d.unsorted[d.order[i]%MaxRequests].target }
+
+// Stretch is the decoded requests from Start up to End, which share an Origin.
+type Stretch struct {
+	Origin     Origin
+	Start, End int
+}
+
+// Stretches divides the decoded requests where their origin changes. None is empty.
+func (d *Decoder) Stretches() []Stretch {
+	var stretches []Stretch
+	origins, start := d.selection.block.head.Origins, 0
+	for i, o := range origins {
+		next := uint64(math.MaxUint64)
+		if i+1 < len(origins) {
+			next = origins[i+1].FirstKey << positionBits
+		}
+		if n, _ := slices.BinarySearch(d.order[start:], next); n > 0 {
+			stretches = append(stretches, Stretch{Origin{o.Epoch, o.PolicyVersion, o.ClockOffsetMs}, start, start + n})
+			start += n
+		}
+	}
+	return stretches
+}
+
+// AppendRequests appends the decoded requests from start on, and fetches their details.
+func (d *Decoder) AppendRequests(dst []Request, start int) ([]Request, error) {
+	s, needed := d.selection, make([]bool, len(d.partEnds))
+	for _, entry := range d.order[start:] {
+		i, _ := slices.BinarySearch(d.partEnds, int(entry%MaxRequests)+1)
+		needed[i] = true
+	}
+	var parts []int
+	for i, part := range s.parts {
+		if needed[i] {
+			parts = append(parts, part)
+		}
+	}
+	details, err := s.block.details(parts)
+	if err != nil {
+		return nil, err
+	}
+	dst = slices.Grow(dst, len(d.order)-start)
+	for _, stretch := range d.Stretches() {
+		for i := max(stretch.Start, start); i < stretch.End; i++ {
+			c := d.unsorted[d.order[i]%MaxRequests]
+			r := Request{TimeMs: d.TimeMs[i], Source: c.source, Target: d.Targets[c.target], Origin: stretch.Origin, Detail: details[d.order[i]>>positionBits]}
+			if c.verdict > 0 {
+				r.Verdict = s.block.head.Verdicts[c.verdict-1]
+			}
+			dst = append(dst, r)
+		}
+	}
+	return dst, nil
+}

@@ -1,0 +1,76 @@
+package block
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"slices"
+
+	"example.com/weir/authz"
+	storagev1 "example.com/weir/proto/weir/storage/v1"
+)
+
+// Filter picks requests. The zero value picks all.
+type Filter struct {
+	Route   *RouteFilter
+	Sources *SourceRange
+	// Verdict is also asked about the zero verdict.
+	Verdict func(*authz.Verdict) bool
+	// FromMs and ToMs are included. A ToMs of 0 is no bound.
+	FromMs, ToMs int64
+}
+
+// RouteFilter is a compiled route. It is safe for concurrent use.
+type RouteFilter struct {
+	whole *authz.Matcher
+	cut   [maxEntryDepth + 1]*authz.Matcher // For targets cut to each depth.
+}
+
+// NewRouteFilter compiles a route.
+func NewRouteFilter(route authz.Route) (*RouteFilter, error) {
+	f := &RouteFilter{whole: route.Matcher()}
+	for depth := range f.cut {
+		short, err := authz.ParseRoute(cutPaths(route.String(), depth), route.Host())
+		if err != nil {
+			return nil, err
+		}
+		f.cut[depth] = short.Matcher()
+	}
+	return f, nil
+}
+
+// mayMatch is false only if no target of the part matches.
+func (f *RouteFilter) mayMatch(entry *storagev1.PartEntry) bool {
+	if f == nil || len(entry.Targets) == 0 {
+		return true
+	}
+	matcher := f.whole
+	if !entry.Whole {
+		matcher = f.cut[entry.Depth]
+	}
+	return slices.ContainsFunc(entry.Targets, func(target string) bool { return matcher.Matches(authz.Target(target)) })
+}
+
+// SourceRange is the sources from Low to High, both included.
+type SourceRange struct{ Low, High authz.Source }
+
+// RangeOf is the sources that lie in a network, or the one /64 that holds a narrower one.
+func RangeOf(network netip.Prefix) SourceRange {
+	if network.Addr().Is4() {
+		low := authz.SourceOf(network.Addr())
+		return SourceRange{low, low | (1<<(32-network.Bits()) - 1)}
+	}
+	// A source inverts the first byte of its prefix, so take the bits that the network fixes.
+	bytes, free := network.Addr().As16(), authz.Source(1)<<(64-min(network.Bits(), 64))-1
+	low := ^authz.Source(binary.BigEndian.Uint64(bytes[:]))>>56<<56 | authz.Source(binary.BigEndian.Uint64(bytes[:]))<<8>>8
+	return SourceRange{max(low&^free, 1<<56), low | free}
+}
+
+func (r *SourceRange) contains(source authz.Source) bool {
+	return r == nil || r.Low <= source && source <= r.High
+}
+
+// anyBetween reports whether sorted has a value from low to high.
+func anyBetween(sorted []uint64, low, high uint64) bool {
+	i, _ := slices.BinarySearch(sorted, low)
+	return i < len(sorted) && sorted[i] <= high
+}

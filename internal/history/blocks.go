@@ -1,0 +1,124 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/weir/internal/history/block"
+)
+
+// stored is a row of history_blocks, without its head.
+type stored struct {
+	id, run, position int64
+	requests          int64
+	fromMs, toMs      int64
+	bytes, textBytes  int64
+	damaged           bool
+}
+
+// blocks lists the blocks that meet an SQL condition, run after run, in the order of deciding.
+func (t *txn) blocks(condition string, args ...any) ([]stored, error) {
+	return query(t, func(b *stored) []any {
+		return []any{&b.id, &b.run, &b.position, &b.requests, &b.fromMs, &b.toMs, &b.bytes, &b.textBytes, &b.damaged}
+	}, "SELECT id, run, position, requests, from_ms, to_ms, bytes, text_bytes, damaged FROM history_blocks WHERE "+
+		condition+" ORDER BY run, position", args...)
+}
+
+// readable lists the blocks that reads see.
+func (t *txn) readable() ([]stored, error) {
+	return t.blocks("NOT damaged AND to_ms >= $1", t.horizonMs())
+}
+
+func (t *txn) open(b stored) (*block.Block, error) {
+	var head []byte
+	if err := t.tx.QueryRowContext(t.ctx, "SELECT head FROM history_blocks WHERE id = $1", b.id).Scan(&head); err != nil {
+		return nil, err
+	}
+	return block.Open(head, func(numbers []int) ([][]byte, error) { return t.sections(b.id, numbers) })
+}
+
+func (t *txn) sections(id int64, numbers []int) ([][]byte, error) {
+	type section struct {
+		number int
+		data   []byte
+	}
+	list := make([]string, len(numbers))
+	for i, n := range numbers {
+		list[i] = strconv.Itoa(n)
+	}
+	rows, err := query(t, func(s *section) []any { return []any{&s.number, &s.data} },
+		"SELECT number, data FROM history_sections WHERE block = $1 AND number IN ("+strings.Join(list, ",")+")", id)
+	found := make([][]byte, len(numbers))
+	for _, row := range rows {
+		found[slices.Index(numbers, row.number)] = row.data
+	}
+	return found, err
+}
+
+// fetch reads the bytes that filter needs from a block.
+func (t *txn) fetch(b stored, filter block.Filter) (*block.Selection, error) {
+	opened, err := t.open(b)
+	if err != nil {
+		return nil, err
+	}
+	return opened.Select(filter)
+}
+
+// appendRequests appends the last most of a block's requests that pass filter.
+func (t *txn) appendRequests(dst []block.Request, d *block.Decoder, b stored, filter block.Filter, most int) ([]block.Request, error) {
+	selection, err := t.fetch(b, filter)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.Decode(selection); err != nil {
+		return nil, err
+	}
+	return d.AppendRequests(dst, max(len(d.TimeMs)-most, 0))
+}
+
+// tolerate returns err, unless it says that b is corrupt: then b is set aside when the transaction ends.
+func (t *txn) tolerate(b stored, err error) error {
+	if errors.Is(err, block.ErrCorrupt) {
+		t.damaged[b.id] = fmt.Errorf("%d requests of run %d: %w", b.requests, b.run, err)
+		return nil
+	}
+	return err
+}
+
+// setAside makes gaps of corrupt blocks. If it fails, the next reader finds them again.
+func (s *Store) setAside(ctx context.Context, damaged map[int64]error) {
+	for id, why := range damaged {
+		err := s.write(ctx, func(t *txn) error {
+			return errors.Join(t.exec("UPDATE history_blocks SET damaged = TRUE WHERE id = $1", id), t.changed())
+		})
+		s.corruptBlocks.Inc()
+		slog.ErrorContext(ctx, "setting a history block aside", "block", id, "error", errors.Join(why, err))
+	}
+}
+
+func (t *txn) insert(run, position int64, b *block.Encoded) error {
+	var id int64
+	err := t.tx.QueryRowContext(t.ctx, `INSERT INTO history_blocks (run, position, requests, from_ms, to_ms, bytes, text_bytes, damaged, head)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, FALSE, $8) RETURNING id`,
+		run, position, b.Requests, b.FromMs, b.ToMs, b.Bytes, b.TextBytes, b.Head).Scan(&id)
+	for number, data := range b.Sections {
+		if err == nil && data != nil {
+			err = t.exec("INSERT INTO history_sections (block, number, data) VALUES ($1, $2, $3)", id, number, data)
+		}
+	}
+	return err
+}
+
+func (t *txn) remove(blocks ...stored) error {
+	for _, b := range blocks {
+		if err := t.exec("DELETE FROM history_blocks WHERE id = $1", b.id); err != nil {
+			return err
+		}
+	}
+	return nil
+}

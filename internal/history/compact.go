@@ -1,0 +1,120 @@
+package history
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"example.com/weir/internal/history/block"
+	"example.com/weir/shadow"
+)
+
+const (
+	// A block is full at any of these. The span bounds how long a request outlasts retention on disk.
+	fullBlockRequests  = 1 << 18
+	fullBlockSpanMs    = 6 * 3_600_000
+	fullBlockTextBytes = 16 << 20
+	// mergeFactor is how many blocks of a size make one of the next, while a run is still writing.
+	mergeFactor = 4
+	// settledAfter is the quiet time after which a run's last blocks are merged, whatever their sizes.
+	settledAfter = 10 * time.Minute
+)
+
+// compact merges small blocks, until none are left or the deadline passes. It reports which.
+func (s *Store) compact(ctx context.Context, deadline time.Time) (finished bool, err error) {
+	var blocks []stored
+	if err := s.read(ctx, func(t *txn) (err error) {
+		blocks, err = t.readable()
+		return err
+	}); err != nil {
+		return false, err
+	}
+	for _, group := range s.planMerges(blocks) {
+		if time.Now().After(deadline) {
+			return false, nil
+		}
+		if err := s.merge(ctx, group); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// planMerges picks groups of neighbours. A block never spans a gap, which a late batch may yet fill.
+func (s *Store) planMerges(blocks []stored) [][]stored {
+	var groups [][]stored
+	settledMs := s.now().Add(-settledAfter).UnixMilli()
+	for len(blocks) > 0 {
+		n, requests, textBytes := 1, blocks[0].requests, blocks[0].textBytes
+		for ; n < len(blocks) && follows(blocks[n-1], blocks[n]); n++ {
+			requests, textBytes = requests+blocks[n].requests, textBytes+blocks[n].textBytes
+			if requests > s.blockRequests || textBytes > fullBlockTextBytes || blocks[n].toMs-blocks[0].fromMs > fullBlockSpanMs {
+				break
+			}
+		}
+		group := blocks[:n]
+		if growing := (n == len(blocks) || blocks[n].run != group[0].run) && group[n-1].toMs > settledMs; growing {
+			group = smallTail(group)
+		}
+		if len(group) > 1 {
+			groups = append(groups, group)
+		}
+		blocks = blocks[n:]
+	}
+	return groups
+}
+
+func follows(a, b stored) bool {
+	return a.run == b.run && a.toMs <= b.fromMs && (a.run == shadow.ImportedRun || a.position+a.requests == b.position)
+}
+
+// smallTail is the end of a growing group that is worth merging now. It leaves a block alone until
+// those after it outweigh it, so that a request is rewritten only a few times.
+func smallTail(group []stored) []stored {
+	for after := totalRequests(group); len(group) >= mergeFactor; group = group[1:] {
+		if after -= group[0].requests; group[0].requests*(mergeFactor-1) <= after {
+			return group
+		}
+	}
+	return nil
+}
+
+// merge replaces a group with one block, unless another writer has touched it meanwhile.
+func (s *Store) merge(ctx context.Context, group []stored) error {
+	first, last := group[0], group[len(group)-1]
+	intact := func(t *txn) (bool, error) {
+		now, err := t.blocks("NOT damaged AND run = $1 AND position BETWEEN $2 AND $3", first.run, first.position, last.position)
+		return slices.Equal(now, group), err
+	}
+	var requests []block.Request
+	err := s.read(ctx, func(t *txn) error {
+		if ok, err := intact(t); !ok {
+			return err
+		}
+		var d block.Decoder
+		requests = make([]block.Request, 0, totalRequests(group))
+		for _, b := range group {
+			var err error
+			if requests, err = t.appendRequests(requests, &d, b, block.Filter{}, block.MaxRequests); err != nil {
+				return t.tolerate(b, err)
+			}
+		}
+		return nil
+	})
+	if err != nil || len(requests) == 0 {
+		return err
+	}
+	merged, err := block.Encode(requests, block.Indexed)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, func(t *txn) error {
+		if ok, err := intact(t); !ok {
+			return err
+		}
+		if err := t.remove(group...); err != nil {
+			return err
+		}
+		return t.insert(first.run, first.position, merged)
+	})
+}

@@ -1,0 +1,170 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"example.com/weir/authz"
+	"example.com/weir/shadow"
+)
+
+const (
+	// silentAfter is how long a run may go unheard before it counts as gone. It sends every 5 s.
+	silentAfter = 30 * time.Second
+	// offlineAfter is how far short of the present history may end and still be said to reach it.
+	offlineAfter = 5 * time.Minute
+	leastHole    = 10 * time.Minute
+)
+
+// importedReplica stands for the proxies whose logs were imported.
+const importedReplica = "imported"
+
+// run is a row of history_runs.
+type run struct {
+	id                  int64
+	replica, protection string
+	policyVersion       int64
+	stopped             bool
+	endMs, storedMs     int64
+}
+
+func (r run) silent(nowMs int64) bool {
+	return !r.stopped && nowMs-r.storedMs > silentAfter.Milliseconds()
+}
+
+// runs lists the runs by replica, the latest first.
+func (t *txn) runs() ([]run, error) {
+	return query(t, func(r *run) []any {
+		return []any{&r.id, &r.replica, &r.protection, &r.policyVersion, &r.stopped, &r.endMs, &r.storedMs}
+	}, "SELECT run, replica, protection, policy_version, stopped, end_ms, stored_ms FROM history_runs ORDER BY replica, end_ms DESC, run")
+}
+
+// replicas gives each run's replica.
+func (t *txn) replicas() (map[int64]string, error) {
+	runs, err := t.runs()
+	names := map[int64]string{shadow.ImportedRun: importedReplica}
+	for _, r := range runs {
+		names[r.id] = r.replica
+	}
+	return names, err
+}
+
+// Coverage implements shadow.History.
+func (s *Store) Coverage(ctx context.Context) (c shadow.Coverage, err error) {
+	err = s.read(ctx, func(t *txn) error {
+		if c, err = t.spanAndGaps(s.now().UnixMilli()); err != nil {
+			return err
+		}
+		c.Evictions, err = query(t, func(e *shadow.Eviction) []any { return []any{&e.RuleID, &e.Revision, &e.Keys} },
+			`SELECT rule_id, revision, CAST(SUM(evicted) AS BIGINT) FROM history_evictions GROUP BY rule_id, revision ORDER BY rule_id, revision`)
+		if err != nil {
+			return err
+		}
+		c.Names, err = t.names("TRUE")
+		return err
+	})
+	return c, err
+}
+
+// names gives the host names of the sources that meet an SQL condition.
+func (t *txn) names(condition string, args ...any) (map[authz.Source]string, error) {
+	type named struct {
+		source authz.Source
+		name   string
+	}
+	rows, err := query(t, func(n *named) []any { return []any{&n.source, &n.name} }, "SELECT source, name FROM history_names WHERE "+condition, args...)
+	names := make(map[authz.Source]string, len(rows))
+	for _, row := range rows {
+		names[row.source] = row.name
+	}
+	return names, err
+}
+
+// spanAndGaps is the coverage without evictions and names.
+func (t *txn) spanAndGaps(nowMs int64) (shadow.Coverage, error) {
+	horizon := t.horizonMs()
+	c := shadow.Coverage{Version: t.version, WholeSeconds: t.wholeSecondsMs >= max(horizon, 1)}
+	var spans []shadow.Gap
+	cover := func(fromMs, toMs int64) {
+		if toMs >= horizon {
+			spans = append(spans, shadow.Gap{FromMs: max(fromMs, horizon), ToMs: toMs})
+		}
+	}
+	lack := func(gap shadow.Gap) {
+		if gap.FromMs = max(gap.FromMs, horizon); gap.ToMs >= horizon {
+			c.Gaps, spans = append(c.Gaps, gap), append(spans, gap)
+		}
+	}
+	stretches, err := t.recorded()
+	if err != nil {
+		return c, err
+	}
+	for i, s := range stretches {
+		cover(s.fromMs, s.toMs)
+		before := stretch{toMs: s.fromMs} // When a lost head began is not known.
+		if i > 0 && stretches[i-1].run == s.run {
+			before = stretches[i-1]
+		} else if s.fromMs < horizon {
+			c.TrimmedRuns = append(c.TrimmedRuns, s.run)
+		}
+		if lost := s.firstIndex - before.endIndex; lost > 0 {
+			lack(shadow.Gap{Run: s.run, FromMs: min(before.toMs, s.fromMs), ToMs: s.fromMs, Requests: lost})
+		}
+	}
+	blocks, err := t.blocks("run = $1 OR damaged", shadow.ImportedRun)
+	if err != nil {
+		return c, err
+	}
+	for i, b := range blocks {
+		cover(b.fromMs, b.toMs)
+		// A log can be quiet for as long between its blocks as within one.
+		if i > 0 && b.run == shadow.ImportedRun && b.fromMs-blocks[i-1].toMs <= fullBlockSpanMs {
+			cover(blocks[i-1].toMs, b.fromMs)
+		}
+		if b.damaged {
+			lack(shadow.Gap{Run: b.run, FromMs: b.fromMs, ToMs: b.toMs, Requests: b.requests})
+		}
+	}
+	runs, err := t.runs()
+	if err != nil {
+		return c, err
+	}
+	for _, r := range runs {
+		if r.silent(nowMs) {
+			lack(shadow.Gap{Run: r.id, FromMs: r.endMs, ToMs: r.endMs, Tail: true})
+		}
+	}
+	replicas, err := t.replicas()
+	for i := range c.Gaps {
+		c.Gaps[i].Replica = replicas[c.Gaps[i].Run]
+	}
+	slices.SortStableFunc(c.Gaps, byStart)
+	c.FromMs, c.ToMs, c.Holes = extent(spans)
+	c.Offline = c.ToMs != 0 && nowMs-c.ToMs > offlineAfter.Milliseconds()
+	return c, err
+}
+
+func byStart(a, b shadow.Gap) int { return cmp.Compare(a.FromMs, b.FromMs) }
+
+// extent gives the ends of some spans, and the holes between them.
+func extent(spans []shadow.Gap) (fromMs, toMs int64, holes []shadow.Gap) {
+	slices.SortFunc(spans, byStart)
+	for i, span := range spans {
+		if i == 0 {
+			fromMs = span.FromMs
+		} else if span.FromMs-toMs >= leastHole.Milliseconds() {
+			holes = append(holes, shadow.Gap{FromMs: toMs, ToMs: span.FromMs})
+		}
+		toMs = max(toMs, span.ToMs)
+	}
+	return fromMs, toMs, holes
+}
+
+func lostRequests(c shadow.Coverage) (lost int64) {
+	for _, gap := range c.Gaps {
+		lost += gap.Requests
+	}
+	return lost
+}

@@ -1,0 +1,108 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"example.com/weir/internal/history/block"
+)
+
+// Event is a request, and who recorded it.
+type Event struct {
+	block.Request
+	Replica string
+	// SourceName is the host name behind a named source.
+	SourceName string
+
+	run, position int64 // Of its block.
+	order         int   // Within its block.
+}
+
+// Cursor is where a page of events ended. Compaction and newer traffic do not move it. The zero value
+// is the start.
+type Cursor struct {
+	TimeMs, Run int64
+	// Seen counts the events of that time and run that were already given.
+	Seen int
+}
+
+// MaxCursorSeen bounds Cursor.Seen.
+const MaxCursorSeen = block.MaxRequests
+
+func newestFirst(a, b Event) int {
+	return cmp.Or(cmp.Compare(b.TimeMs, a.TimeMs), cmp.Compare(b.run, a.run), cmp.Compare(b.position, a.position), cmp.Compare(b.order, a.order))
+}
+
+// Events returns up to size requests that pass filter, newest first, from after a cursor. The next
+// cursor is zero on the last page.
+func (s *Store) Events(ctx context.Context, filter block.Filter, after Cursor, size int) (events []Event, next Cursor, err error) {
+	err = s.read(ctx, func(t *txn) error {
+		if events, err = t.newest(filter, after, after.Seen+size+1); err != nil {
+			return err
+		}
+		for seen := 0; seen < after.Seen && len(events) > 0 && events[0].TimeMs == after.TimeMs && events[0].run == after.Run; seen++ {
+			events = events[1:]
+		}
+		if len(events) > size {
+			events, next = events[:size], after
+			for _, e := range events {
+				if e.TimeMs != next.TimeMs || e.run != next.Run {
+					next = Cursor{TimeMs: e.TimeMs, Run: e.run}
+				}
+				next.Seen++
+			}
+		}
+		return t.name(events)
+	})
+	return events, next, err
+}
+
+// newest finds the latest most events, from the cursor's time and run back.
+func (t *txn) newest(filter block.Filter, after Cursor, most int) ([]Event, error) {
+	blocks, err := t.readable()
+	if err != nil {
+		return nil, err
+	}
+	filter.FromMs = max(filter.FromMs, t.horizonMs())
+	if after.TimeMs != 0 {
+		filter.ToMs = min(cmp.Or(filter.ToMs, after.TimeMs), after.TimeMs)
+	}
+	blocks = slices.DeleteFunc(blocks, func(b stored) bool { return filter.ToMs != 0 && b.fromMs > filter.ToMs })
+	slices.SortFunc(blocks, func(a, b stored) int { return cmp.Compare(b.toMs, a.toMs) })
+	var events []Event
+	var d block.Decoder
+	for _, b := range blocks {
+		if b.toMs < filter.FromMs {
+			break
+		}
+		own := filter
+		if after.TimeMs != 0 && b.run > after.Run {
+			own.ToMs = min(own.ToMs, after.TimeMs-1)
+		}
+		requests, err := t.appendRequests(nil, &d, b, own, most)
+		if err := t.tolerate(b, err); err != nil {
+			return nil, err
+		}
+		for i, r := range requests {
+			events = append(events, Event{Request: r, run: b.run, position: b.position, order: i})
+		}
+		if slices.SortFunc(events, newestFirst); len(events) >= most {
+			events = events[:most]
+			filter.FromMs = events[most-1].TimeMs
+		}
+	}
+	return events, nil
+}
+
+func (t *txn) name(events []Event) error {
+	replicas, err := t.replicas()
+	for i := 0; i < len(events) && err == nil; i++ {
+		e := &events[i]
+		if e.Replica = replicas[e.run]; e.Source.Named() {
+			names, namesErr := t.names("source = $1", int64(e.Source))
+			e.SourceName, err = names[e.Source], namesErr
+		}
+	}
+	return err
+}

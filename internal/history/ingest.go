@@ -1,0 +1,139 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"example.com/weir/internal/history/block"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// The most that is kept of malformed batches.
+const (
+	keptRejects     = 32
+	keptRejectBytes = 256 << 10
+)
+
+// arrival is a batch with its blocks, or with the reason that it has none.
+type arrival struct {
+	*weirv1.AuditBatch
+	blocks    []*block.Encoded
+	malformed error
+	repeated  bool
+}
+
+// Ingest stores batches in one transaction, and fails only if storage does. Repeats are ignored. A
+// malformed batch is set aside, and so becomes a gap.
+func (s *Store) Ingest(ctx context.Context, batches []*weirv1.AuditBatch) error {
+	nowMs := s.now().UnixMilli()
+	arrivals, byRun := make([]arrival, len(batches)), map[int64][]*arrival{}
+	for i, batch := range batches {
+		a := &arrivals[i]
+		a.AuditBatch = batch
+		if a.blocks, a.malformed = encodeBatch(batch, nowMs); a.malformed == nil {
+			byRun[batch.Run] = append(byRun[batch.Run], a)
+		}
+	}
+	err := s.write(ctx, func(t *txn) error {
+		for _, ofRun := range byRun {
+			if err := t.ingestRun(ofRun, nowMs); err != nil {
+				return err
+			}
+		}
+		for _, a := range arrivals {
+			if a.malformed != nil {
+				if err := t.reject(a, nowMs); err != nil {
+					return err
+				}
+			}
+		}
+		if slices.ContainsFunc(arrivals, func(a arrival) bool { return !a.repeated && len(a.blocks) > 0 }) {
+			return t.changed()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, a := range arrivals {
+		s.count(ctx, a)
+	}
+	return nil
+}
+
+func (s *Store) count(ctx context.Context, a arrival) {
+	switch {
+	case a.malformed != nil:
+		s.batches.WithLabelValues("malformed").Inc()
+		slog.ErrorContext(ctx, "set a malformed audit batch aside", "run", a.GetRun(), "sequence", a.GetSequence(), "error", a.malformed)
+	case a.repeated:
+		s.batches.WithLabelValues("repeated").Inc()
+	default:
+		s.batches.WithLabelValues("stored").Inc()
+		s.requests.Add(float64(len(a.Sources)))
+	}
+}
+
+func (t *txn) ingestRun(arrivals []*arrival, nowMs int64) error {
+	slices.SortStableFunc(arrivals, func(a, b *arrival) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	first, last := arrivals[0], arrivals[len(arrivals)-1]
+	const near = "run = $1 AND last_sequence >= $2 AND first_sequence <= $3"
+	bounds := []any{first.Run, first.Sequence - 1, last.Sequence + 1}
+	received, err := t.stretches(near, bounds...)
+	if err != nil {
+		return err
+	}
+	for _, a := range arrivals {
+		if received, a.repeated = addStretch(received, stretchOf(a)); !a.repeated {
+			if err := t.storeBatch(a); err != nil {
+				return err
+			}
+		}
+	}
+	if err := t.exec("DELETE FROM history_stretches WHERE "+near, bounds...); err != nil {
+		return err
+	}
+	for _, r := range received {
+		if err := t.exec("INSERT INTO history_stretches ("+stretchColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7)",
+			r.run, r.firstSequence, r.lastSequence, r.firstIndex, r.endIndex, r.fromMs, r.toMs); err != nil {
+			return err
+		}
+	}
+	return t.exec(`INSERT INTO history_runs (run, replica, sequence, policy_version, protection, stopped, end_ms, stored_ms)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		ON CONFLICT (run) DO UPDATE SET sequence = $3, policy_version = $4, protection = $5, stopped = $6, end_ms = $7, stored_ms = $8
+		WHERE history_runs.sequence < $3`,
+		last.Run, last.Replica, last.Sequence, last.PolicyVersion, last.Protection, last.Last, last.EndMs, nowMs)
+}
+
+func (t *txn) storeBatch(a *arrival) error {
+	position := a.FirstIndex
+	for _, b := range a.blocks {
+		if err := t.insert(a.Run, position, b); err != nil {
+			return err
+		}
+		position += b.Requests
+	}
+	for _, e := range a.Evictions {
+		if err := t.exec(`INSERT INTO history_evictions (rule_id, revision, hour_ms, evicted) VALUES ($1, $2, $3, $4)
+			ON CONFLICT (rule_id, revision, hour_ms) DO UPDATE SET evicted = history_evictions.evicted + $4`,
+			e.GetRuleId(), e.GetRevision(), a.EndMs-a.EndMs%time.Hour.Milliseconds(), e.GetKeys()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *txn) reject(a arrival, nowMs int64) error {
+	data, _ := proto.Marshal(a.AuditBatch) // As much as can be encoded.
+	if err := t.exec("INSERT INTO history_rejects (stored_ms, reason, batch) VALUES ($1, $2, $3)",
+		nowMs, a.malformed.Error(), append([]byte{}, data[:min(len(data), keptRejectBytes)]...)); err != nil {
+		return err
+	}
+	return t.exec("DELETE FROM history_rejects WHERE id <= (SELECT MAX(id) FROM history_rejects) - $1", keptRejects)
+}

@@ -1,0 +1,106 @@
+package history
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"example.com/weir/internal/history/block"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const (
+	maxTimelineBuckets = 200
+	// listedFor is how long a replica that has gone stays in the overview.
+	listedFor = time.Hour
+)
+
+// bucketMinutes are the widths of a timeline's buckets.
+var bucketMinutes = []int64{1, 2, 5, 10, 15, 30, 60, 120, 360, 1440}
+
+// Overview counts the traffic of the last span, or of all history if span is 0, in whole clock
+// minutes. It reads only the heads of blocks, and leaves the policy version unset.
+func (s *Store) Overview(ctx context.Context, span time.Duration) (*weirv1.Overview, error) {
+	nowMs, out := s.now().UnixMilli(), &weirv1.Overview{}
+	err := s.read(ctx, func(t *txn) error {
+		c, err := t.spanAndGaps(nowMs)
+		if err != nil || c.FromMs == 0 {
+			return err
+		}
+		out.From, out.To, out.LostRequests = timestamp(c.FromMs), timestamp(c.ToMs), lostRequests(c)
+		if span > 0 {
+			c.FromMs, c.ToMs = max(c.FromMs, nowMs-span.Milliseconds()), max(c.ToMs, nowMs)
+		}
+		if err := t.countTraffic(out, c.FromMs, c.ToMs); err != nil {
+			return err
+		}
+		runs, err := t.runs()
+		out.Replicas = describeReplicas(runs, nowMs)
+		return err
+	})
+	return out, err
+}
+
+func (t *txn) countTraffic(out *weirv1.Overview, fromMs, toMs int64) error {
+	minuteMs := time.Minute.Milliseconds()
+	var widthMs int64
+	for _, minutes := range bucketMinutes {
+		if widthMs = minutes * minuteMs; (toMs-fromMs)/widthMs < maxTimelineBuckets {
+			break
+		}
+	}
+	out.BucketSec = int32(widthMs / 1000)
+	for at := fromMs - fromMs%widthMs; at <= toMs; at += widthMs {
+		out.Timeline = append(out.Timeline, &weirv1.TrafficBucket{Start: timestamp(at)})
+	}
+	blocks, err := t.readable()
+	if err != nil {
+		return err
+	}
+	out.HistoryBytes = totalBytes(blocks)
+	fromMs -= fromMs % minuteMs
+	add := func(m block.Minute) {
+		if m.StartMs >= fromMs && m.StartMs <= toMs {
+			bucket := out.Timeline[m.StartMs/widthMs-fromMs/widthMs]
+			bucket.Requests, bucket.WouldTouch, bucket.DidTouch = bucket.Requests+m.Requests, bucket.WouldTouch+m.WouldTouch, bucket.DidTouch+m.DidTouch
+			out.Requests, out.WouldTouch, out.DidTouch = out.Requests+m.Requests, out.WouldTouch+m.WouldTouch, out.DidTouch+m.DidTouch
+		}
+	}
+	for _, b := range blocks {
+		if b.toMs < fromMs {
+			continue
+		}
+		opened, err := t.open(b)
+		if err == nil {
+			for m := range opened.Minutes() {
+				add(m)
+			}
+		} else if err := t.tolerate(b, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describeReplicas lists the runs that are up, and the last run of each replica that went lately.
+func describeReplicas(runs []run, nowMs int64) []*weirv1.Replica {
+	var replicas []*weirv1.Replica
+	for i, r := range runs {
+		state := "up"
+		if r.stopped {
+			state = "stopped"
+		} else if r.silent(nowMs) {
+			state = "silent"
+		}
+		if latest := i == 0 || runs[i-1].replica != r.replica; state == "up" || latest && nowMs-r.endMs < listedFor.Milliseconds() {
+			replicas = append(replicas, &weirv1.Replica{
+				Name: r.replica, PolicyVersion: r.policyVersion, Protection: r.protection, State: state,
+				LastHeard: timestamp(r.endMs), AuditLagMs: max(r.storedMs-r.endMs, 0),
+			})
+		}
+	}
+	return replicas
+}
+
+func timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }

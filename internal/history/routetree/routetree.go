@@ -1,0 +1,194 @@
+// Package routetree finds route templates in traffic, in bounded memory. A path segment that takes
+// many values, such as a user name, becomes {id}.
+package routetree
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/weir/authz"
+)
+
+const (
+	variable = "{id}"
+	rest     = "**"
+
+	// maxNodes bounds the tree. Past it the rarest segments are folded into {id}.
+	maxNodes = 100_000
+	// A segment with up to fewValues values is a list of names, and one with over manyValues is not.
+	fewValues  = 20
+	manyValues = 256
+	// A value that was seen up to rareRequests times suggests that there are many more.
+	rareRequests = 2
+	// Among identifiers, a name stands out by busyFactor times the median value's requests.
+	busyFactor = 10
+	cliff      = 4
+)
+
+// Tree counts requests by method and path. The zero value is empty.
+type Tree struct {
+	root  node // Its children are methods.
+	nodes int
+}
+
+type node struct {
+	children map[string]*node
+	total    int64 // Requests that end here or below.
+	ending   int64
+}
+
+// Add counts requests for a target.
+func (t *Tree) Add(target authz.Target, requests int64) {
+	n := &t.root
+	for _, name := range namesOf(target) {
+		if n.children[name] == nil {
+			n.adopt(strings.Clone(name), &node{})
+			t.nodes++
+		}
+		n = n.children[name]
+		n.total += requests
+	}
+	n.ending += requests
+	if t.nodes > maxNodes {
+		t.nodes = t.root.prune(1, fewValues)
+		for rare := int64(1); t.nodes > maxNodes/2; rare *= 2 {
+			t.nodes = t.root.prune(rare, 0)
+		}
+	}
+}
+
+// namesOf is a target's method and segments, as a route would have them.
+func namesOf(target authz.Target) []string {
+	names := strings.Split(strings.TrimSuffix(target.Path(), "/"), "/")
+	for i, name := range names {
+		if strings.Trim(name, "0123456789") == "" || name[0] == ':' {
+			names[i] = variable
+		}
+	}
+	if names[0] = target.Method(); names[0] == "HEAD" {
+		names[0] = "GET"
+	}
+	return names
+}
+
+// adopt makes child a child of n, merged with any that has that name already.
+func (n *node) adopt(name string, child *node) {
+	held := n.children[name]
+	if held == nil {
+		if n.children == nil {
+			n.children = map[string]*node{}
+		}
+		n.children[name] = child
+		return
+	}
+	held.total, held.ending = held.total+child.total, held.ending+child.ending
+	for name, grandchild := range child.children {
+		held.adopt(name, grandchild)
+	}
+}
+
+// fold merges the children with at most rare requests into {id}.
+func (n *node) fold(rare int64) {
+	old := n.children
+	n.children = nil // A map never gives back its memory.
+	for name, child := range old {
+		if child.total <= rare && name != rest {
+			name = variable
+		}
+		n.adopt(name, child)
+	}
+}
+
+// prune folds rare children wherever there are more than width, and counts the nodes that are left.
+func (n *node) prune(rare int64, width int) (nodes int) {
+	if len(n.children) > width {
+		n.fold(rare)
+	}
+	for _, child := range n.children {
+		nodes += 1 + child.prune(rare, width)
+	}
+	return nodes
+}
+
+// generalise folds the children of a node if they look like identifiers.
+func (n *node) generalise(name string) {
+	var totals []int64
+	for value, child := range n.children {
+		if value != variable {
+			totals = append(totals, child.total)
+		}
+	}
+	if len(totals) <= fewValues {
+		return
+	}
+	slices.Sort(totals)
+	slices.Reverse(totals)
+	median, collection := totals[len(totals)/2], strings.HasSuffix(name, "s")
+	if !collection && len(totals) <= manyValues && median > rareRequests {
+		return
+	}
+	kept := slices.IndexFunc(totals, func(total int64) bool { return total < busyFactor*median })
+	if collection || kept > manyValues {
+		// Popular identifiers tail off smoothly, so only values above a cliff are names.
+		kept = min(kept, manyValues)
+		for kept > 0 && totals[kept-1] < cliff*totals[kept] {
+			kept--
+		}
+	}
+	n.fold(totals[kept])
+}
+
+// Routes generalises the tree and returns up to limit of its busiest templates. Where several match a
+// request, the narrowest comes first.
+func (t *Tree) Routes(limit int) []authz.Route {
+	type template struct {
+		names    []string
+		requests int64
+		order    int
+	}
+	var found []template
+	var walk func(n *node, names []string)
+	walk = func(n *node, names []string) {
+		if n.ending > 0 {
+			found = append(found, template{slices.Clone(names), n.ending, len(found)})
+		}
+		if len(names) > 0 {
+			n.generalise(names[len(names)-1])
+		}
+		breadth := map[string]int{variable: 1, rest: 2}
+		for _, name := range slices.SortedFunc(maps.Keys(n.children), func(a, b string) int {
+			return cmp.Or(cmp.Compare(breadth[a], breadth[b]), cmp.Compare(a, b))
+		}) {
+			walk(n.children[name], append(names, name))
+		}
+	}
+	walk(&t.root, nil)
+	slices.SortStableFunc(found, func(a, b template) int { return cmp.Compare(b.requests, a.requests) })
+	found = found[:min(limit, len(found))]
+	slices.SortFunc(found, func(a, b template) int { return cmp.Compare(a.order, b.order) })
+	routes := make([]authz.Route, len(found))
+	for i, one := range found {
+		routes[i] = routeOf(one.names)
+	}
+	return routes
+}
+
+// Covering is the narrowest valid route that matches target, with numbers as {id}.
+func Covering(target authz.Target) authz.Route { return routeOf(namesOf(target)) }
+
+// routeOf ends the route with ** where a rule could not hold all of it.
+func routeOf(names []string) authz.Route {
+	text := func(names []string) string {
+		return strings.Replace(names[0], variable, "*", 1) + " /" + strings.Join(names[1:], "/")
+	}
+	route, err := authz.ParseRoute(text(names), "")
+	for n := len(names) - 1; err != nil && n > 0; n-- {
+		route, err = authz.ParseRoute(text(append(names[:n:n], rest)), "")
+	}
+	if err != nil {
+		route, _ = authz.ParseRoute("/"+rest, "")
+	}
+	return route
+}

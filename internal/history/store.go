@@ -1,0 +1,138 @@
+// Package history keeps seven days of requests in a database of its own, as compressed blocks. It
+// takes audit batches and imported logs, and gives them back in the order of deciding.
+package history
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"example.com/weir/internal/cli"
+	"example.com/weir/internal/clock"
+	"example.com/weir/internal/sqldb"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+const (
+	// Retention is how long requests are kept.
+	Retention = 7 * 24 * time.Hour
+
+	defaultMaxBytes = 4 << 30
+	leastMaxBytes   = 1 << 20
+)
+
+// Config is a kong flag group. The zero value takes the defaults.
+type Config struct {
+	HistoryMaxBytes cli.Bytes `default:"4GiB" placeholder:"SIZE" help:"The size past which the oldest history is dropped. A request takes about 5 bytes."`
+	// Now replaces the wall clock.
+	Now func() time.Time `kong:"-"`
+}
+
+// Store is the history. It is safe for concurrent use, also by several processes on PostgreSQL. It is
+// an audit.Sink, a shadow.History and a prometheus.Collector.
+type Store struct {
+	*metrics
+	db       *sqldb.DB
+	maxBytes int64
+	now      func() time.Time
+
+	maintaining   sync.Mutex
+	doubtedSince  time.Time     // When the wall clock was seen to jump far ahead, or zero.
+	surveying     chan struct{} // Holds a token while the catalogue is computed.
+	blockRequests int64         // The size at which a block is full.
+}
+
+// Open opens and migrates the database named "history". Call Run to keep it compact.
+func Open(ctx context.Context, database sqldb.Config, config Config) (*Store, error) {
+	s := &Store{
+		metrics: newMetrics(), maxBytes: int64(config.HistoryMaxBytes), now: config.Now,
+		surveying: make(chan struct{}, 1), blockRequests: fullBlockRequests,
+	}
+	if s.maxBytes == 0 {
+		s.maxBytes = defaultMaxBytes
+	}
+	if s.maxBytes < leastMaxBytes {
+		return nil, fmt.Errorf("--history-max-bytes %s must be at least %s", config.HistoryMaxBytes, cli.Bytes(leastMaxBytes))
+	}
+	if s.now == nil {
+		s.now = clock.Now
+	}
+	var err error
+	if s.db, err = sqldb.Open(ctx, database, "history", migrations); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return s.db.Close() }
+
+// state is the row of history_state.
+type state struct {
+	version, clockMs, floorMs, wholeSecondsMs int64
+}
+
+// horizonMs is the first instant that reads see. Older requests may linger in a block that also
+// holds newer ones.
+func (st state) horizonMs() int64 { return max(st.clockMs-Retention.Milliseconds(), st.floorMs) }
+
+// txn is a transaction, with the state at its start.
+type txn struct {
+	state
+	ctx     context.Context //nolint:containedctx // It lives as long as the transaction.
+	tx      *sql.Tx
+	damaged map[int64]error // By block, to be set aside afterwards.
+}
+
+const stateColumns = "version, clock_ms, floor_ms, whole_seconds_ms"
+
+// read runs body on a snapshot, so that compaction changes nothing under it.
+func (s *Store) read(ctx context.Context, body func(*txn) error) error {
+	return s.transact(ctx, s.db.Snapshot, "SELECT "+stateColumns+" FROM history_state", body)
+}
+
+// write runs body while no other write does, in any process.
+func (s *Store) write(ctx context.Context, body func(*txn) error) error {
+	return s.transact(ctx, s.db.Tx, "UPDATE history_state SET writes = writes + 1 RETURNING "+stateColumns, body)
+}
+
+func (s *Store) transact(ctx context.Context, begin func(context.Context, func(*sql.Tx) error) error, stateQuery string, body func(*txn) error) error {
+	t := &txn{ctx: ctx, damaged: map[int64]error{}}
+	err := begin(ctx, func(tx *sql.Tx) error {
+		t.tx = tx
+		if err := tx.QueryRowContext(ctx, stateQuery).Scan(&t.version, &t.clockMs, &t.floorMs, &t.wholeSecondsMs); err != nil {
+			return err
+		}
+		return body(t)
+	})
+	if ctx.Err() != nil && err != nil {
+		return ctx.Err() // Drivers have their own words for it.
+	}
+	s.setAside(ctx, t.damaged)
+	return err
+}
+
+func (t *txn) exec(query string, args ...any) error {
+	_, err := t.tx.ExecContext(t.ctx, query, args...)
+	return err
+}
+
+// changed tells readers that the stored requests are not what they were.
+func (t *txn) changed() error { return t.exec("UPDATE history_state SET version = version + 1") }
+
+// query returns a T for each row, read into the fields that the function lists.
+func query[T any](t *txn, fields func(*T) []any, text string, args ...any) ([]T, error) {
+	return sqldb.Query(t.ctx, t.tx, func(rows *sql.Rows) (row T, err error) {
+		err = rows.Scan(fields(&row)...)
+		return row, err
+	}, text, args...)
+}
+
+var _ prometheus.Collector = (*Store)(nil)

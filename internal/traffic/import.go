@@ -1,0 +1,73 @@
+package traffic
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"example.com/weir/authz"
+	"example.com/weir/internal/history"
+	"example.com/weir/internal/history/block"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+const maxHostNameBytes = 253
+
+// ImportRequests adds requests from an access log: all that history lacks, or none if any is invalid.
+func (s *Service) ImportRequests(ctx context.Context, request *weirv1.ImportRequestsRequest) (*weirv1.ImportRequestsResponse, error) {
+	n := int64(len(request.GetTimeMs()))
+	if err := cmp.Or(
+		authz.CheckRange("the length of timeMs", n, 0, history.MaxImportRequests),
+		authz.CheckRange("the length of sourceIndex", int64(len(request.GetSourceIndex())), n, n),
+		authz.CheckRange("the length of targetIndex", int64(len(request.GetTargetIndex())), n, n),
+		authz.CheckRange("the length of sources", int64(len(request.GetSources())), min(n, 1), history.MaxImportRequests),
+		authz.CheckRange("the length of targets", int64(len(request.GetTargets())), min(n, 1), history.MaxImportRequests),
+	); err != nil {
+		return nil, err
+	}
+	sources, names, sourceErr := parseClients(request.GetSources())
+	targets, targetErr := parseTargets(request.GetTargets())
+	if err := cmp.Or(sourceErr, targetErr); err != nil {
+		return nil, err
+	}
+	log := history.Log{Requests: make([]block.Request, n), Names: names, WholeSeconds: request.GetWholeSeconds()}
+	for i, at := range request.GetTimeMs() {
+		source, target := request.GetSourceIndex()[i], request.GetTargetIndex()[i]
+		if err := cmp.Or(
+			authz.CheckRange("sourceIndex", int64(source), 0, int64(len(sources)-1)),
+			authz.CheckRange("targetIndex", int64(target), 0, int64(len(targets)-1)),
+		); err != nil {
+			return nil, err
+		}
+		log.Requests[i] = block.Request{TimeMs: at, Source: sources[source], Target: targets[target]}
+	}
+	return s.history.Import(ctx, log)
+}
+
+func parseClients(clients []string) ([]authz.Source, map[authz.Source]string, error) {
+	sources, names := make([]authz.Source, len(clients)), map[authz.Source]string{}
+	for i, client := range clients {
+		switch addr := authz.ParseAddr([]byte(client)); {
+		case addr.IsValid() || client == "":
+			sources[i] = authz.SourceOf(addr)
+		case len(client) <= maxHostNameBytes && !strings.ContainsFunc(client, func(c rune) bool { return c <= ' ' || c > '~' }):
+			sources[i] = authz.NamedSource(client)
+			names[sources[i]] = strings.ToLower(client)
+		default:
+			return nil, nil, &authz.FieldError{Field: fmt.Sprintf("sources[%d]", i), Value: client, Problem: "must be an address, a host name, or empty"}
+		}
+	}
+	return sources, names, nil
+}
+
+func parseTargets(texts []string) ([]authz.Target, error) {
+	targets := make([]authz.Target, len(texts))
+	for i, text := range texts {
+		var err error
+		if targets[i], err = authz.ParseTarget(text); err != nil {
+			return nil, &authz.FieldError{Field: fmt.Sprintf("targets[%d]", i), Value: text, Problem: `must be "METHOD host /path", with - for an unknown host`}
+		}
+	}
+	return targets, nil
+}
