@@ -66,7 +66,7 @@ func newTable(budgetBytes int64, evicted func(*counter)) table {
 		buckets: make([]uint32, 256),
 		entries: pool[entry]{limit: cells(entryShare, entryBytes)},
 		chunks:  pool[chunk]{limit: cells(100-entryShare, chunkBytes)},
-		seed:    rand.Uint64(), //nolint:gosec // The runtime's generator is unpredictable.
+		seed:    rand.Uint64(),
 		evicted: evicted,
 	}
 }

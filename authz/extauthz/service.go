@@ -131,7 +131,7 @@ func (s *Service) describe(c *call) netip.Addr {
 	if c.entry.Source == authz.NoSource {
 		s.metrics.noSource.Inc()
 	}
-	if rand.Float64() < s.config.SampleRate { //nolint:gosec // Sampling needs no secrecy.
+	if rand.Float64() < s.config.SampleRate {
 		c.entry.RequestID, c.entry.UserAgent = r.Header("x-request-id"), r.Header("user-agent")
 	}
 	return client

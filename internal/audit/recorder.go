@@ -72,7 +72,7 @@ func NewRecorder(config RecorderConfig) *Recorder {
 		defer r.mu.Unlock()
 		return float64(r.queuedBytes)
 	})
-	r.openAfterLocked(&weirv1.AuditBatch{Run: 1 + rand.Int64N(math.MaxInt64)}) //nolint:gosec // The run needs only to be distinct.
+	r.openAfterLocked(&weirv1.AuditBatch{Run: 1 + rand.Int64N(math.MaxInt64)})
 	return r
 }
 
