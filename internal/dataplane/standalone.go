@@ -36,7 +36,7 @@ type Standalone struct {
 
 	Redis           audit.Redis   `embed:""`
 	AuditStreamSize cli.Bytes     `default:"128MiB" help:"How much audit a Redis stream holds while policyd is away."`
-	DrainDelay      time.Duration `default:"0s" help:"How long to keep accepting checks after a stop signal has failed the health checks."`
+	DrainDelay      time.Duration `default:"1s" help:"How long to keep accepting checks after a stop signal has failed the health checks."`
 	Profiling       bool          `help:"Serve Go's CPU and heap profiles under /debug/pprof/ on the metrics address."`
 
 	TLS        transport.ServerTLS `embed:"" group:"TLS"`
