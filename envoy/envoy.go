@@ -81,6 +81,7 @@ func Args(config string) []string {
 		"--disable-hot-restart",
 		"--concurrency", "2",
 		"--log-level", "warn",
+		"--component-log-level", "main:error", // It logs a stop signal as a warning.
 		"--file-flush-interval-msec", "100",
 	}
 }

@@ -117,6 +117,8 @@ static_resources:
       common_lb_config:
         # With no healthy replica, fail open at once. By default Envoy would try them all the same.
         healthy_panic_threshold: {value: 0}
+        # Act on a change of health at once, not up to a second later.
+        update_merge_window: 0s
 
     - name: app
       type: LOGICAL_DNS

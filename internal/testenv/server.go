@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -82,7 +81,7 @@ func (s *Server) Start() {
 
 	ctx, cancel := context.WithTimeout(s.t.Context(), Patience)
 	defer cancel()
-	require.NoError(s.t, s.process.Await(ctx, s.Ready), "%s (%s)", s.Name, filepath.Base(s.Path))
+	require.NoError(s.t, s.process.Await(ctx, s.Ready), s.Name)
 }
 
 // Environ returns the test's environment without its WEIR_* variables, followed by extra.
@@ -135,6 +134,12 @@ func (s *Server) Signal(sig os.Signal) {
 func (s *Server) Freeze() {
 	s.t.Helper()
 	s.Signal(syscall.SIGSTOP)
+	// On a busy machine, threads run on for a moment after the signal.
+	require.Eventually(s.t, func() bool {
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(s.PID(), &status, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		return pid == s.PID()
+	}, Patience, time.Millisecond, "%s did not freeze", s.Name)
 }
 
 // Thaw resumes a frozen server.
