@@ -37,7 +37,10 @@ type statusError interface {
 	GRPCStatus() *status.Status
 }
 
-func usageError(err error) error {
+func usageError(err error, args []string) error {
+	if splitRoute(args) {
+		return hint(err, "Put a route in quotes: --route 'POST /auth/login'", "")
+	}
 	var path []string
 	if parseErr, ok := errors.AsType[*kong.ParseError](err); ok && parseErr.Context != nil {
 		for _, step := range parseErr.Context.Path {

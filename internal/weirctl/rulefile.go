@@ -26,6 +26,9 @@ const (
 	maxProblems = 20
 )
 
+// syntaxAdvice names the usual causes, since the YAML parser's messages do not.
+const syntaxAdvice = `Look for a tab, a non-breaking space or a Markdown fence, or a route that starts with a star and needs quotes: "* /api/**"`
+
 // serverKeys are in a rule's JSON but are not for a file to set. They are folded.
 var serverKeys = []string{"id", "revision", "mode", "enforce", "enforced", "enforceuntil", "reportseenat", "createdat", "updatedat", "sinceversion"}
 
@@ -74,7 +77,7 @@ func (f *ruleFiles) read(name string, r io.Reader) error {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return hint(fmt.Errorf("%s: %w", name, err), `Indent with spaces, and quote a route that starts with a star: route: "* /api/**"`, "")
+			return hint(fmt.Errorf("%s: %w", name, err), syntaxAdvice, "")
 		}
 		if root := document.Content[0]; root.ShortTag() != "!!null" {
 			empty = false

@@ -40,6 +40,12 @@ func joinNegatives(args []string) []string {
 	return joined
 }
 
+// splitRoute reports whether a route seems to have been typed without quotes.
+func splitRoute(args []string) bool {
+	i := slices.Index(args, "--route")
+	return i >= 0 && i+2 < len(args) && !strings.Contains(args[i+1], "/") && !strings.HasPrefix(args[i+2], "-")
+}
+
 // flagArgs gives a flag and its value as the parser will read them back.
 func flagArgs(name, value string) []string {
 	if strings.HasPrefix(value, "-") {

@@ -77,7 +77,7 @@ func Main(ctx context.Context, args []string, streams Streams) int {
 		return 0
 	}
 	if err != nil {
-		s.printError(usageError(err))
+		s.printError(usageError(err, args))
 		return exitUsage
 	}
 	s.announceVariables()
