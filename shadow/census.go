@@ -16,13 +16,7 @@ type census struct {
 
 func (c *census) read(s *stretch) {
 	c.matched += int64(len(s.source))
-	for _, source := range s.source {
-		if source == authz.NoSource {
-			c.addressless++
-		} else {
-			*c.sources.at(source)++
-		}
-	}
+	c.addressless += tally(&c.sources, s.source)
 }
 
 // heaviest lists the n sources with the most requests that the rule counts.

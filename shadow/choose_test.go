@@ -156,8 +156,8 @@ func TestSuggestionNamesAFlood(t *testing.T) {
 	}
 	got := suggest(t, history, request)
 	require.Len(t, got.GetOutliers().GetSources(), 7)
-	require.Equal(t, "Over the last 7 days, 993 POST /auth/login requests from 71 sources suggest a limit of 366 per 60 s for each source and 366 per 60 s for the route, "+
-		"on each replica. The first would have rejected none, the second none. 7 sources (198.18.0.0, 198.18.0.1, 198.18.0.2 and 4 more) sent 83% of the requests; "+
+	require.Equal(t, "Over the last 7 days, traffic of 993 POST /auth/login requests from 71 sources suggests 366 per 60 s for each source and 366 per 60 s for the route, "+
+		"on each replica. The first limit would have rejected none, the second none. 7 sources (198.18.0.0, 198.18.0.1, 198.18.0.2 and 4 more) sent 83% of the requests; "+
 		"the other sources alone suggest 12 per 60 s for each source and 30 per 60 s for the route.", got.GetSentence())
 
 	request.Exempt = []string{"198.18.0.0/29"}
@@ -174,4 +174,43 @@ func TestSuggestionBounds(t *testing.T) {
 	require.EqualValues(t, authz.MaxRequestsLimit, shadow.SuggestedLimit(authz.ByRoute, map[int64]int64{1 << 40: 1}))
 	require.EqualValues(t, 15, shadow.SuggestedLimit(authz.BySource, map[int64]int64{5: 99, 1000: 1}))
 	require.EqualValues(t, 3000, shadow.SuggestedLimit(authz.BySource, map[int64]int64{5: 98, 1000: 1}))
+}
+
+func TestBusySourcesThatTaperOffAreNoOutliers(t *testing.T) {
+	history := lastWeek()
+	for n := range 300 {
+		history.send(1, client(n), noon-hour, 0, max(60-n, 2))
+	}
+	require.Nil(t, suggest(t, history, &weirv1.SuggestRequest{Route: "/**"}).GetOutliers())
+}
+
+// The second scan of a curve skips sources that the first found too quiet for a limit.
+func TestCurveIsExactWhenQuietSourcesAreNot(t *testing.T) {
+	quiet := func() *memory {
+		return lastWeek().send(1, client(2), noon-day, hour, 5).send(2, client(3), noon-day, 0, 40)
+	}
+	stepped := quiet()
+	for i := range int64(30) {
+		stepped.requests = append(stepped.requests, request{shadow.Origin{Run: 1, ClockOffsetMs: i * hour}, noon + i*hour, client(2), login, authz.Verdict{}})
+	}
+	for name, c := range map[string]struct {
+		first, second     *memory
+		matched, affected int64
+	}{
+		"later requests are left to the next curve": {quiet(), quiet().send(1, client(2), noon, 0, 30).send(3, client(4), noon, 0, 30), 45, 20},
+		"earlier requests arrive":                   {quiet(), lastWeek().send(1, client(2), noon-2*day, 0, 30).send(2, client(3), noon-day, 0, 40), 70, 30},
+		"the clock steps":                           {stepped, stepped, 75, 30},
+		"a burst straddles two buckets":             {quiet().send(1, client(2), noon-11, 1, 22), quiet().send(1, client(2), noon-11, 1, 22), 67, 22},
+	} {
+		next := c.first
+		route, err := authz.ParseRoute("/**", "")
+		require.NoError(t, err)
+		curve, err := shadow.Curve(t.Context(), scripted{lastWeek(), func(visit func(*shadow.Block) error) error {
+			defer func() { next = c.second }()
+			return next.Scan(t.Context(), route, visit)
+		}}, &weirv1.GetCurveRequest{Rule: loginRule(20)})
+		require.NoError(t, err)
+		own := slices.IndexFunc(curve.GetPoints(), func(p *weirv1.CurvePoint) bool { return p.GetMaxRequests() == 20 })
+		require.Equal(t, []int64{c.matched, c.affected}, []int64{curve.GetMatched(), curve.GetPoints()[own].GetAffected()}, name)
+	}
 }

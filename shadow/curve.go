@@ -22,22 +22,29 @@ func Curve(ctx context.Context, history History, request *weirv1.GetCurveRequest
 	if err != nil {
 		return nil, err
 	}
-	if len(request.GetLimits()) == 0 {
-		l := newLoad(rule)
-		if err := scan(ctx, history, rule, nil, l.read); err != nil {
+	var t *trial
+	var c *census
+	prepare := func(peaks *peaks) []reader {
+		slices.Sort(limits)
+		limits = slices.Compact(limits)
+		t = newTrial(rule, request.GetRule().GetSinceVersion(), peaks, limits...)
+		if peaks != nil {
+			return t.readers() // The profile's census is of these same requests.
+		}
+		c = &census{}
+		return append(t.readers(), c.read)
+	}
+	if len(request.GetLimits()) > 0 {
+		err = scan(ctx, history, rule, nil, prepare(nil)...)
+	} else {
+		var p *profile
+		if p, err = profileOf(ctx, history, rule); err != nil {
 			return nil, err
 		}
-		l.finish()
-		sizes := &l.perSource
-		if rule.KeyBy == authz.ByRoute {
-			sizes = &l.perRoute
-		}
-		limits = append(limits, automaticLimits(sizes)...)
+		c, limits = &p.census, append(limits, automaticLimits(p.load.sizes(rule.KeyBy))...)
+		err = p.rescan(ctx, prepare)
 	}
-	slices.Sort(limits)
-	t := newTrial(rule, request.GetRule().GetSinceVersion(), slices.Compact(limits)...)
-	var c census
-	if err := scan(ctx, history, rule, nil, append(t.readers(), c.read)...); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return &weirv1.Curve{Matched: c.matched, TotalSources: int64(c.sources.len), Points: t.points()}, nil

@@ -51,12 +51,22 @@ type load struct {
 	open    map[int64]*openBucket
 
 	perSource, perRoute histogram
+	peaks               peaks
+	// irregular says that a clock stepped, so that the buckets do not bound any window.
+	irregular bool
 }
 
+// peaks holds each source's largest bucket, where that is more than one request.
+type peaks struct{ table[int64] }
+
+// most bounds a source's requests in any sliding window, which overlaps at most two buckets.
+func (p *peaks) most(source authz.Source) int64 { return 2 * max(p.get(source), 1) }
+
 type openBucket struct {
-	startMs     int64
-	sources     table[int64]
-	addressless int64
+	used                   bool
+	startMs, clockOffsetMs int64
+	sources                table[int64]
+	addressless            int64
 }
 
 func newLoad(rule *authz.Rule) *load { return &load{rule: rule, open: map[int64]*openBucket{}} }
@@ -69,16 +79,12 @@ func (l *load) read(s *stretch) {
 	}
 	buckets(s.timeMs, int64(l.rule.WindowSec)*1000, func(startMs int64, from, to int) {
 		if startMs != b.startMs {
+			l.irregular = l.irregular || b.used && startMs < b.startMs
 			l.close(b)
-			b.startMs = startMs
 		}
-		for _, source := range s.source[from:to] {
-			if source == authz.NoSource {
-				b.addressless++
-			} else {
-				*b.sources.at(source)++
-			}
-		}
+		l.irregular = l.irregular || b.used && s.origin.ClockOffsetMs != b.clockOffsetMs
+		b.used, b.startMs, b.clockOffsetMs = true, startMs, s.origin.ClockOffsetMs
+		b.addressless += tally(&b.sources, s.source[from:to])
 	})
 	if s.last {
 		l.close(b)
@@ -92,6 +98,10 @@ func (l *load) close(b *openBucket) {
 		if l.rule.Applies(source) && !l.ignored.get(source) {
 			l.perSource.add(requests)
 			total += requests
+			if requests > 1 {
+				peak := l.peaks.at(source)
+				*peak = max(*peak, requests)
+			}
 		}
 	}
 	if total > 0 {
@@ -106,4 +116,12 @@ func (l *load) finish() {
 	for _, b := range l.open {
 		l.close(b)
 	}
+}
+
+// sizes is the histogram that a rule with this key is set by.
+func (l *load) sizes(keyBy authz.KeyBy) *histogram {
+	if keyBy == authz.ByRoute {
+		return &l.perRoute
+	}
+	return &l.perSource
 }

@@ -51,7 +51,7 @@ func TestSentence(t *testing.T) {
 		},
 		{
 			(&memory{coverage: shadow.Coverage{FromMs: newYear - hour, ToMs: newYear + hour, Offline: true}}).send(0, client(1), newYear-2, 1, 3), loginRule(1),
-			"Over 2 hours of logs (31 Dec 2025 to 1 Jan 2026) this rule would have rejected 2 of 3 POST /auth/login requests, all from one source, between 31 Dec 2025 23:59 and 1 Jan 2026 00:00 UTC.",
+			"Over 2 hours of traffic (31 Dec 2025 to 1 Jan 2026) this rule would have rejected 2 of 3 POST /auth/login requests, all from one source, between 31 Dec 2025 23:59 and 1 Jan 2026 00:00 UTC.",
 		},
 	} {
 		require.Equal(t, c.want, report(t, c.history, c.rule).GetSentence())
@@ -75,9 +75,9 @@ func TestSpanAndTimeline(t *testing.T) {
 		{day, false, "Over the last 24 hours", 1800},
 		{3*day + 11*hour, false, "Over the last 3 days 11 hours", 3600},
 		{7*day - 10*minute, false, "Over the last 7 days", 7200},
-		{hour, true, "Over 1 hour of logs (3 Mar 2026)", 60},
-		{3 * day, true, "Over 3 days of logs (28 Feb to 3 Mar 2026)", 3600},
-		{365 * day, true, "Over 365 days of logs (3 Mar 2025 to 3 Mar 2026)", 4 * 86_400},
+		{hour, true, "Over 1 hour of traffic (3 Mar 2026)", 60},
+		{3 * day, true, "Over 3 days of traffic (28 Feb to 3 Mar 2026)", 3600},
+		{365 * day, true, "Over 365 days of traffic (3 Mar 2025 to 3 Mar 2026)", 4 * 86_400},
 	} {
 		history := &memory{coverage: shadow.Coverage{FromMs: noon - c.lengthMs, ToMs: noon, Offline: c.offline}}
 		got := report(t, history.send(1, client(1), noon, 0, 3), loginRule(1))
@@ -120,11 +120,13 @@ func TestWarnings(t *testing.T) {
 	history, rule := healthy().send(1, address("10.0.0.7"), noon, 0, 30).send(1, authz.NoSource, noon, 0, 1), loginRule(5)
 	history.coverage = shadow.Coverage{
 		FromMs: noon - hour, ToMs: noon, WholeSeconds: true, Evictions: []shadow.Eviction{{Keys: 1200}},
-		Gaps: []shadow.Gap{{Run: 1, FromMs: noon - hour, ToMs: noon - minute, Requests: 5000}},
+		Gaps:  []shadow.Gap{{Run: 1, FromMs: noon - hour, ToMs: noon - minute, Requests: 5000}},
+		Holes: []shadow.Gap{{FromMs: noon - hour, ToMs: noon - 50*minute}, {FromMs: noon - 20*minute, ToMs: noon - 5*minute}},
 	}
 	require.Equal(t, map[string]string{
 		"short-history":  "History covers only 1 hour, so it may miss the daily peak.",
 		"gaps":           "History lacks 5,000 requests (on all routes) in 1 gap, on 3 Mar 11:00-11:59 UTC. The true counts may be higher.",
+		"unrecorded":     "No replica or imported log covers 25 minutes of this span, in 2 periods on 3 Mar 11:00-11:55 UTC.",
 		"private-source": "75% of these requests came from the private address 10.0.0.7. If that is a load balancer, its clients share one window: add it to --trusted-proxies.",
 		"no-address":     "1 of 40 requests had no client address. Only a route ceiling counts those; a per-source rule lets them through.",
 		"whole-seconds":  "Some timestamps came from logs with whole seconds, so a request within a second of a window's edge may be judged differently live.",

@@ -15,10 +15,13 @@ const (
 	routeFloor  = 30
 
 	// An outlier sends at least outlierFactor times as much as the median source. Outliers are few:
-	// at most maxOutliers, and at most one source in sourcesPerOutlier.
+	// at most maxOutliers, and at most one source in sourcesPerOutlier. More than a handful must also
+	// stand apart, by sending outlierDrop times as much as the next source.
 	outlierFactor     = 10
 	maxOutliers       = 100
 	sourcesPerOutlier = 3
+	handful           = 10
+	outlierDrop       = 3
 	namedOutliers     = 3
 )
 
@@ -33,33 +36,37 @@ func Suggest(ctx context.Context, history History, request *weirv1.SuggestReques
 	if err != nil {
 		return nil, err
 	}
-	var c census
-	all := newLoad(rule)
-	if err := scan(ctx, history, rule, nil, c.read, all.read); err != nil {
+	p, err := profileOf(ctx, history, rule)
+	if err != nil {
 		return nil, err
 	}
 	s := &weirv1.Suggestion{
-		Route: rule.Route.String(), WindowSec: rule.WindowSec, Matched: c.matched, TotalSources: int64(c.sources.len),
-		Warnings: trafficWarnings(rule, &coverage, &c),
+		Route: rule.Route.String(), WindowSec: rule.WindowSec, Matched: p.census.matched, TotalSources: int64(p.census.sources.len),
+		Warnings: trafficWarnings(rule, &coverage, &p.census),
 	}
-	s.PerSource, s.PerRoute = all.limits()
+	s.PerSource, s.PerRoute = p.load.limits()
 
-	ceiling := *rule
+	ceiling, outlying := *rule, outliers(&p.census, rule)
 	ceiling.KeyBy = authz.ByRoute
-	bySource, byRoute := newTrial(rule, 0, s.GetPerSource()), newTrial(&ceiling, 0, s.GetPerRoute())
-	readers := append(bySource.readers(), byRoute.readers()...)
-	outlying, rest := outliers(&c, rule), newLoad(rule)
-	for _, outlier := range outlying {
-		*rest.ignored.at(outlier.source) = true
-	}
-	if len(outlying) > 0 {
-		readers = append(readers, rest.read)
-	}
-	if err := scan(ctx, history, rule, nil, readers...); err != nil {
+	var bySource, byRoute *trial
+	var rest *load
+	err = p.rescan(ctx, func(peaks *peaks) []reader {
+		bySource, byRoute, rest = newTrial(rule, 0, peaks, s.GetPerSource()), newTrial(&ceiling, 0, nil, s.GetPerRoute()), newLoad(rule)
+		readers := append(bySource.readers(), byRoute.readers()...)
+		if len(outlying) == 0 {
+			return readers
+		}
+		for _, outlier := range outlying {
+			*rest.ignored.at(outlier.source) = true
+		}
+		return append(readers, rest.read)
+	})
+	if err != nil {
 		return nil, err
 	}
-	s.SourceBasis, s.RouteBasis = basis(&all.perSource, bySource), basis(&all.perRoute, byRoute)
+	s.SourceBasis, s.RouteBasis = basis(&p.load.perSource, bySource), basis(&p.load.perRoute, byRoute)
 	if len(outlying) > 0 {
+		rest.finish()
 		s.Outliers = &weirv1.Outliers{}
 		s.Outliers.PerSource, s.Outliers.PerRoute = rest.limits()
 		for _, outlier := range outlying {
@@ -82,9 +89,7 @@ func parseSuggest(request *weirv1.SuggestRequest) (*authz.Rule, error) {
 	})
 }
 
-// limits finishes the load and gives the limits that it suggests.
 func (l *load) limits() (perSource, perRoute int32) {
-	l.finish()
 	return l.perSource.suggestedLimit(authz.BySource), l.perRoute.suggestedLimit(authz.ByRoute)
 }
 
@@ -127,7 +132,8 @@ func outliers(c *census, rule *authz.Rule) []slot[int64] {
 	var steepest float64
 	for i := 0; i+1 < len(heaviest) && heaviest[i].value >= least; i++ {
 		sum += heaviest[i].value
-		if drop := float64(heaviest[i].value) / float64(heaviest[i+1].value); sum*2 > total && drop > steepest {
+		drop := float64(heaviest[i].value) / float64(heaviest[i+1].value)
+		if sum*2 > total && drop > steepest && (i < handful || drop >= outlierDrop) {
 			chosen, steepest = heaviest[:i+1], drop
 		}
 	}
@@ -142,9 +148,8 @@ func suggestionSentence(s *weirv1.Suggestion, rule *authz.Rule, coverage *Covera
 		return fmt.Sprintf("There are no %s to learn from, so these are only the floors: %s.",
 			requestsOn(rule.Route, 0), limits(s.GetPerSource(), s.GetPerRoute()))
 	}
-	sentence := fmt.Sprintf("%s, %s %s from %s %s a limit of %s, on each replica. The first would have rejected %s, the second %s.",
+	sentence := fmt.Sprintf("%s, traffic of %s %s from %s suggests %s, on each replica. The first limit would have rejected %s, the second %s.",
 		period(coverage), number(s.GetMatched()), requestsOn(rule.Route, s.GetMatched()), sourceCount(s.GetTotalSources()),
-		map[bool]string{true: "suggests", false: "suggest"}[s.GetMatched() == 1],
 		limits(s.GetPerSource(), s.GetPerRoute()), rejections(s.GetSourceBasis()), rejections(s.GetRouteBasis()))
 	outlying := s.GetOutliers().GetSources()
 	if len(outlying) == 0 {

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"example.com/weir/authz"
 )
@@ -14,6 +15,8 @@ type table[V any] struct {
 	slots []slot[V]
 	len   int
 	seed  uint64 // Random, since clients choose their addresses.
+	// fetched is written only so that prefetch's reads are not optimised away.
+	fetched authz.Source
 }
 
 type slot[V any] struct {
@@ -21,7 +24,12 @@ type slot[V any] struct {
 	value  V
 }
 
-const minTableSlots = 16
+const (
+	minTableSlots = 16
+	// cachedSlots is about the largest table that stays in a core's cache.
+	cachedSlots     = 1 << 15
+	prefetchSources = 256
+)
 
 func mix(x uint64) uint64 {
 	hi, lo := bits.Mul64(x, 0x9e3779b97f4a7c15)
@@ -30,7 +38,7 @@ func mix(x uint64) uint64 {
 
 // at returns the value of source, adding a zero if there is none. It is valid until the next call.
 func (t *table[V]) at(source authz.Source) *V {
-	if t.len*8 >= len(t.slots)*5 {
+	if t.len*2 >= len(t.slots) {
 		t.grow()
 	}
 	s := t.probe(source)
@@ -55,6 +63,34 @@ func (t *table[V]) probe(source authz.Source) *slot[V] {
 			return s
 		}
 	}
+}
+
+// prefetch pulls the slots of sources into the cache. Unlike lookups, its reads wait on no branch,
+// so their misses overlap.
+func (t *table[V]) prefetch(sources []authz.Source) {
+	if len(t.slots) < cachedSlots {
+		return
+	}
+	var fetched authz.Source
+	for _, source := range sources {
+		fetched |= t.slots[mix(uint64(source)^t.seed)&uint64(len(t.slots)-1)].source
+	}
+	t.fetched = fetched
+}
+
+// tally counts sources into t, and returns how many were authz.NoSource.
+func tally(t *table[int64], sources []authz.Source) (addressless int64) {
+	for chunk := range slices.Chunk(sources, prefetchSources) {
+		t.prefetch(chunk)
+		for _, source := range chunk {
+			if source == authz.NoSource {
+				addressless++
+			} else {
+				*t.at(source)++
+			}
+		}
+	}
+	return addressless
 }
 
 func (t *table[V]) grow() {

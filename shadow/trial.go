@@ -1,6 +1,7 @@
 package shadow
 
 import (
+	"math"
 	"math/bits"
 
 	"example.com/weir/authz"
@@ -17,19 +18,32 @@ type trial struct {
 }
 
 type trialShard struct {
-	fleets   []*fleet
-	affected []int64
-	sources  table[uint64] // Bit i says that the i-th limit affected the source.
+	peaks      *peaks
+	candidates []candidate
+	fleets     []*fleet
+	affected   []int64
+	sources    table[uint64] // Bit i says that the i-th limit affected the source.
 }
 
-func newTrial(rule *authz.Rule, sinceVersion int64, limits ...int32) *trial {
+// candidate is a request, and the most that its source ever has in a window.
+type candidate struct {
+	index int
+	most  int64
+}
+
+// newTrial takes rising limits. peaks, which may be nil, spares each limit the sources that cannot
+// exceed it: most sources, at most limits.
+func newTrial(rule *authz.Rule, sinceVersion int64, peaks *peaks, limits ...int32) *trial {
 	t := &trial{limits: limits}
+	if rule.KeyBy == authz.ByRoute {
+		peaks = nil
+	}
 	for range shardsFor(rule) {
-		shard := &trialShard{affected: make([]int64, len(limits))}
+		shard := &trialShard{peaks: peaks, affected: make([]int64, len(limits))}
 		for _, limit := range limits {
-			candidate := *rule
-			candidate.MaxRequests = limit
-			shard.fleets = append(shard.fleets, newFleet(&candidate, sinceVersion))
+			variant := *rule
+			variant.MaxRequests = limit
+			shard.fleets = append(shard.fleets, newFleet(&variant, sinceVersion))
 		}
 		t.shards = append(t.shards, shard)
 	}
@@ -45,14 +59,29 @@ func (t *trial) readers() []reader {
 }
 
 func (t *trialShard) read(s *stretch) {
+	t.candidates = t.candidates[:0]
+	for i, source := range s.source {
+		most := int64(math.MaxInt64)
+		if t.peaks != nil {
+			most = t.peaks.most(source)
+		}
+		t.candidates = append(t.candidates, candidate{i, most})
+	}
 	for point, f := range t.fleets {
+		kept := 0
+		for _, c := range t.candidates {
+			if t.candidates[kept] = c; c.most > int64(f.rule.MaxRequests) {
+				kept++
+			}
+		}
+		t.candidates = t.candidates[:kept]
 		f.replay(s, func(limiter *authz.Limiter) {
-			for i, source := range s.source {
-				if !s.step(limiter, i, false) {
+			for _, c := range t.candidates {
+				if !s.step(limiter, c.index, false) {
 					continue
 				}
 				t.affected[point]++
-				if source != authz.NoSource {
+				if source := s.source[c.index]; source != authz.NoSource {
 					*t.sources.at(source) |= 1 << point
 				}
 			}

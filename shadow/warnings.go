@@ -32,6 +32,7 @@ func trafficWarnings(rule *authz.Rule, coverage *Coverage, c *census) warnings {
 		w.addf("short-history", "History covers only %s, so it may miss the daily peak.", duration(length))
 	}
 	w.addGaps(coverage.Gaps)
+	w.addHoles(coverage.Holes)
 	if heaviest := c.heaviest(1, rule); len(heaviest) > 0 && heaviest[0].value*2 > c.matched && private(heaviest[0].source.Addr()) {
 		w.addf("private-source", "%s of these requests came from the private address %s. If that is a load balancer, its clients share one window: add it to --trusted-proxies.",
 			capitalised(percent(heaviest[0].value, c.matched)), heaviest[0].source)
@@ -66,6 +67,18 @@ func (w *warnings) addGaps(gaps []Gap) {
 	}
 	if tails.count > 0 {
 		w.addf("gaps", "%s fell silent without a last batch, %s. Any later requests are missing.", count(tails.count, "replica"), during(tails))
+	}
+}
+
+func (w *warnings) addHoles(holes []Gap) {
+	var all span
+	var length time.Duration
+	for _, hole := range holes {
+		all.add(span{1, hole.FromMs, hole.ToMs})
+		length += time.Duration(hole.ToMs-hole.FromMs) * time.Millisecond
+	}
+	if all.count > 0 {
+		w.addf("unrecorded", "No replica or imported log covers %s of this span, in %s %s.", duration(length), count(all.count, "period"), during(all))
 	}
 }
 

@@ -58,7 +58,7 @@ func period(c *Coverage) string {
 	case from.YearDay() != utc(c.ToMs).YearDay():
 		dates = from.Format("2 Jan") + " to " + dates
 	}
-	return fmt.Sprintf("Over %s of logs (%s)", length, dates)
+	return fmt.Sprintf("Over %s of traffic (%s)", length, dates)
 }
 
 // duration rounds d to its two largest units, or under an hour to one.

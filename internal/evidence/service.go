@@ -2,23 +2,26 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"reflect"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"example.com/weir/authz"
 	"example.com/weir/internal/access"
+	"example.com/weir/internal/rulespec"
+	"example.com/weir/internal/store"
 	weirv1 "example.com/weir/proto/weir/v1"
 	"example.com/weir/shadow"
 )
 
 // Rules is the saved rules.
 type Rules interface {
+	// GetRule fails with store.ErrNotFound if there is no such rule.
 	GetRule(ctx context.Context, name string) (*weirv1.Rule, error)
-	ListRules(ctx context.Context) ([]*weirv1.Rule, error)
 	// MarkReportSeen does nothing if the revision is gone.
 	MarkReportSeen(ctx context.Context, ruleID int64, revision int32, actor string) error
 }
@@ -75,14 +78,14 @@ func (s *Service) GetCurve(ctx context.Context, request *weirv1.GetCurveRequest)
 	if err := shadow.CheckCurve(request); err != nil {
 		return nil, err
 	}
-	rule, saved, err := s.standIn(ctx, request.GetRule())
+	spec := proto.CloneOf(request.GetRule())
+	spec.MaxRequests = cmp.Or(spec.GetMaxRequests(), 1) // A curve needs no limit of its own.
+	rule, sinceVersion, err := s.standIn(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
 	// The curve of a saved rule passes through its report, whose windows began anew when it was loaded.
-	if sameRule(rule, saved) {
-		rule.SinceVersion = saved.GetSinceVersion()
-	}
+	rule.MaxRequests, rule.SinceVersion = request.GetRule().GetMaxRequests(), sinceVersion
 	request = &weirv1.GetCurveRequest{Rule: rule, Limits: request.GetLimits()}
 	return ask[*weirv1.Curve](ctx, s, question{keyOf(request), func(ctx context.Context, _ func(float64)) (proto.Message, error) {
 		return shadow.Curve(ctx, s.history, request)
@@ -127,9 +130,6 @@ func (s *Service) deliver(ctx context.Context, name string, progress func(float6
 }
 
 func (s *Service) preview(ctx context.Context, spec *weirv1.Rule, progress func(float64) error) (*weirv1.Report, error) {
-	if _, err := authz.NewRule(spec); err != nil {
-		return nil, err
-	}
 	rule, _, err := s.standIn(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -137,41 +137,30 @@ func (s *Service) preview(ctx context.Context, spec *weirv1.Rule, progress func(
 	return ask[*weirv1.Report](ctx, s, s.reportQuestion(rule), progress)
 }
 
-// standIn returns spec as an unsaved rule. If a saved rule has its name, it takes that rule's id,
-// so that replay does not stack it on that rule's refusals.
-func (s *Service) standIn(ctx context.Context, spec *weirv1.Rule) (rule, saved *weirv1.Rule, err error) {
-	rule = definition(spec)
-	if rule.GetName() == "" {
-		return rule, nil, nil
+// standIn checks spec, and returns it as an unsaved rule. If a saved rule has its name, it takes that
+// rule's id, so that replay does not stack it on that rule's refusals. sinceVersion is the saved
+// rule's, if the two are the same.
+func (s *Service) standIn(ctx context.Context, spec *weirv1.Rule) (rule *weirv1.Rule, sinceVersion int64, err error) {
+	if rule, err = rulespec.Tidy(spec); err != nil || rule.GetName() == "" {
+		return rule, 0, err
 	}
-	rules, err := s.rules.ListRules(ctx)
-	for _, saved := range rules {
-		if saved.GetName() == rule.GetName() {
-			rule.Id = saved.GetId()
-			return rule, saved, nil
-		}
+	saved, err := s.rules.GetRule(ctx, rule.GetName())
+	if errors.Is(err, store.ErrNotFound) {
+		return rule, 0, nil
+	} else if err != nil {
+		return nil, 0, err
 	}
-	return rule, nil, err
+	if definition, err := rulespec.Tidy(saved); err == nil && proto.Equal(rule, definition) {
+		sinceVersion = saved.GetSinceVersion()
+	}
+	rule.Id = saved.GetId()
+	return rule, sinceVersion, nil
 }
 
-// definition copies the fields that a rule's author sets.
-func definition(r *weirv1.Rule) *weirv1.Rule {
-	return &weirv1.Rule{
-		Name: r.GetName(), Route: r.GetRoute(), Host: r.GetHost(), MaxRequests: r.GetMaxRequests(), WindowSec: r.GetWindowSec(),
-		KeyBy: r.GetKeyBy(), Action: r.GetAction(), DelayMs: r.GetDelayMs(), BlockSec: r.GetBlockSec(), Exempt: r.GetExempt(),
-	}
-}
-
-func sameRule(a, b *weirv1.Rule) bool {
-	first, firstErr := authz.NewRule(definition(a))
-	second, secondErr := authz.NewRule(definition(b))
-	return firstErr == nil && secondErr == nil && reflect.DeepEqual(first, second)
-}
-
-// reportQuestion leaves out the rule's mode and the like, which change no count.
-func (s *Service) reportQuestion(r *weirv1.Rule) question {
-	rule := definition(r)
-	rule.Id, rule.Revision, rule.SinceVersion, rule.CreatedAt = r.GetId(), r.GetRevision(), r.GetSinceVersion(), r.GetCreatedAt()
+// reportQuestion leaves out what changes in the life of a revision, since that changes no count.
+func (s *Service) reportQuestion(rule *weirv1.Rule) question {
+	rule = proto.CloneOf(rule)
+	rule.Mode, rule.EnforceUntil, rule.ReportSeenAt, rule.UpdatedAt = "", nil, nil, nil
 	return question{keyOf(rule), func(ctx context.Context, progress func(float64)) (proto.Message, error) {
 		return shadow.Report(ctx, s.history, rule, progress)
 	}}
