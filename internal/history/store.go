@@ -86,7 +86,7 @@ func (st state) horizonMs() int64 { return max(st.clockMs-Retention.Milliseconds
 // txn is a transaction, with the state at its start.
 type txn struct {
 	state
-	ctx     context.Context //nolint:containedctx // It lives as long as the transaction.
+	ctx     context.Context
 	tx      *sql.Tx
 	damaged map[int64]error // By block, to be set aside afterwards.
 }

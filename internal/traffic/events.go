@@ -85,7 +85,7 @@ func parseFilter(request *weirv1.ListEventsRequest, rules []*weirv1.Rule) (f blo
 
 func parseRoute(text string) (*block.RouteFilter, error) {
 	if strings.TrimSpace(text) == "" {
-		return nil, nil //nolint:nilnil // No filter.
+		return nil, nil
 	}
 	route, err := authz.ParseRoute(text, "")
 	if err != nil {
@@ -97,7 +97,7 @@ func parseRoute(text string) (*block.RouteFilter, error) {
 func parseSources(text string) (*block.SourceRange, error) {
 	switch networks, err := authz.ParseNetworks([]string{text}); {
 	case text == "":
-		return nil, nil //nolint:nilnil // No filter.
+		return nil, nil
 	case err == nil:
 		return new(block.RangeOf(networks[0])), nil
 	case hostName.MatchString(text):

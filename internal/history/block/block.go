@@ -52,7 +52,7 @@ type Request struct {
 func Verdict(v *weirv1.AuditVerdict) authz.Verdict {
 	out := authz.Verdict{Unheld: v.GetUnheld(), Webhook: v.GetWebhook(), Refused: v.GetRefused()}
 	for _, m := range v.GetMarks() {
-		action := authz.Action(m.Action) //nolint:gosec // Checked at ingest.
+		action := authz.Action(m.Action)
 		out.Marks = append(out.Marks, authz.Mark{RuleID: m.RuleId, Revision: m.Revision, Action: action, Enforced: m.Enforced})
 	}
 	return out

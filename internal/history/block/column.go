@@ -32,7 +32,7 @@ func pack(values []uint64) *storagev1.Column {
 	for _, v := range values {
 		all |= v
 	}
-	column := &storagev1.Column{Length: uint32(len(values))} //nolint:gosec // At most MaxRequests.
+	column := &storagev1.Column{Length: uint32(len(values))}
 	plane := make([]byte, len(values))
 	for shift := 0; shift < bits.Len64(all); shift += 8 {
 		for i, v := range values {
@@ -95,7 +95,7 @@ func (u *unpacker) unpackIndexes(column *storagev1.Column, length, limit int) er
 	if err := u.unpack(column); err != nil {
 		return err
 	}
-	if len(u.values) != length || length > 0 && slices.Max(u.values) >= uint64(limit) { //nolint:gosec // A length.
+	if len(u.values) != length || length > 0 && slices.Max(u.values) >= uint64(limit) {
 		return corrupt("column of the wrong length, or index out of range")
 	}
 	return nil
