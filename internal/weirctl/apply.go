@@ -185,7 +185,8 @@ func (c *applyCmd) carryOut(ctx context.Context, s *session, steps []step) error
 			continue
 		}
 		if err != nil {
-			return fmt.Errorf("stopped after %s, unable to %s %s: %w", counted(done, "change"), st.Action, st.Name, err)
+			s.log.linef("Stopped after %s. Running apply again goes on from there.", counted(done, "change"))
+			return fmt.Errorf("%s %s: %w", st.Action, st.Name, err)
 		}
 		done++
 	}

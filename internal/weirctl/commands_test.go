@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 
 	"example.com/weir/internal/testenv"
+	"example.com/weir/internal/transport"
+	weirv1 "example.com/weir/proto/weir/v1"
 )
 
 const createLogin = "rule create login --route 'POST /auth/login' --max 20 --window 60s"
@@ -179,6 +182,7 @@ func TestReplayAndSuggestNeedNoServer(t *testing.T) {
 	require.Contains(t, lastLine(suggested), "--log-host example.com")
 	require.Contains(t, ok(t, lastLine(suggested)).out, "Threshold curve")
 
+	fails(t, "suggest --route / --log-host example.com", "--log-host is for access logs")
 	fails(t, "replay missing.log"+rule, "missing.log")
 	fails(t, "replay ."+rule, "is a directory")
 	fails(t, "replay "+writeFile(t, "notes.txt", "hello\n")+rule, "combined")
@@ -210,6 +214,36 @@ func TestCancelLeavesASilentPipe(t *testing.T) {
 		require.Equal(t, result{exitCanceled, "", "weirctl: canceled\n"}, run(ctx, in, line))
 		require.NoError(t, feed.Close())
 	}
+}
+
+// endlessReplay is a policyd whose replay reports progress and never ends.
+type endlessReplay struct {
+	weirv1.UnimplementedEvidenceServiceServer
+	begun   func()
+	stopped chan struct{}
+}
+
+func (e *endlessReplay) StreamReport(_ *weirv1.StreamReportRequest, stream grpc.ServerStreamingServer[weirv1.StreamReportResponse]) error {
+	defer close(e.stopped)
+	err := stream.Send(&weirv1.StreamReportResponse{Progress: 0.5})
+	e.begun()
+	<-stream.Context().Done()
+	return err
+}
+
+func TestCancelStopsTheServersReplay(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	replay := &endlessReplay{begun: cancel, stopped: make(chan struct{})}
+	server := grpc.NewServer()
+	weirv1.RegisterEvidenceServiceServer(server, replay)
+	listener, err := transport.Listen("127.0.0.1:0")
+	require.NoError(t, err)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+
+	require.Equal(t, result{exitCanceled, "", "weirctl: canceled\n"}, run(ctx, nil, "rule report login --policyd "+listener.Addr().String()))
+	<-replay.stopped
 }
 
 func TestImportAndBrowse(t *testing.T) {

@@ -52,7 +52,7 @@ func (s *session) showReport(ctx context.Context, request *weirv1.StreamReportRe
 	if s.JSON {
 		return report, s.out.message(report)
 	}
-	return report, s.out.report(report, func() (*weirv1.Curve, error) {
+	return report, s.report(report, func() (*weirv1.Curve, error) {
 		return s.evidence().GetCurve(ctx, &weirv1.GetCurveRequest{Rule: report.Rule})
 	})
 }
@@ -162,14 +162,14 @@ func (c *ruleCurveCmd) Run(ctx context.Context, s *session) error {
 	if request.Rule, err = c.resolve(ctx, s, c.Rule.defineUnlimited); err != nil {
 		return err
 	}
-	curve, err := s.evidence().GetCurve(ctx, request)
+	curve, err := waitFor(s.log, curveLabel, func() (*weirv1.Curve, error) { return s.evidence().GetCurve(ctx, request) })
 	if err != nil {
 		return err
 	}
 	return s.show(curve, func(p *printer) {
 		p.prosef("History holds %s on %s, from %s.", counted(curve.Matched, "request"), describeRoute(request.Rule), counted(curve.TotalSources, "source"))
 		if curve.Matched > 0 {
-			p.section("Threshold curve: an exact replay at each limit", curveTable(curve, request.Rule))
+			p.section(curveTitle, curveTable(curve, request.Rule))
 		}
 	})
 }

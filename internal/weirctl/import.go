@@ -49,7 +49,7 @@ func (c *importCmd) Run(ctx context.Context, s *session) error {
 		bar.add(len(chunk.TimeMs))
 	}
 	bar.clear()
-	s.log.warnings(log.Warnings(authz.Route{}))
+	defer s.log.warnings(log.Warnings(authz.Route{}))
 	return s.showWithLog(total, log, func(p *printer) error {
 		p.linef("Imported %s.", counted(total.Imported, "request"))
 		for _, left := range []struct {

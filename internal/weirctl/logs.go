@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 	"google.golang.org/protobuf/proto"
@@ -29,6 +30,7 @@ type logFlags struct {
 
 // readLogs reads the files, or a piped standard input if there are none, and says what was skipped.
 func (s *session) readLogs(ctx context.Context, paths []string, flags logFlags) (*accesslog.Log, error) {
+	s.announceVariables(isLogFlag)
 	trusted, err := authz.ParseNetworks(flags.TrustedProxies)
 	if err != nil {
 		return nil, fmt.Errorf("--trusted-proxies: %w", err)
@@ -107,11 +109,18 @@ func (s *session) replayCommand(paths []string, rule *weirv1.Rule) string {
 		}
 		args = append(args, path)
 	}
-	args = append(args, definitionArgs(rule)...)
+	return command(slices.Concat(args, definitionArgs(rule), s.typedLogFlags())...)
+}
+
+func isLogFlag(flag *kong.Flag) bool { return flag.Group != nil && flag.Group.Key == "Access logs" }
+
+// typedLogFlags gives again the logFlags that were on the command line.
+func (s *session) typedLogFlags() []string {
+	var args []string
 	for _, flag := range s.parsed.Selected().Flags {
-		if flag.Group != nil && flag.Group.Key == "Access logs" {
+		if isLogFlag(flag) {
 			args = append(args, s.typedArg(flag)...)
 		}
 	}
-	return command(args...)
+	return args
 }

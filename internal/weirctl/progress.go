@@ -25,11 +25,17 @@ func (p *printer) newProgress(label string, total int64, options ...progressbar.
 	return &progress{bar: progressbar.NewOptions64(total, append(options,
 		progressbar.OptionSetWriter(p.w), progressbar.OptionSetDescription(label), progressbar.OptionSetWidth(20),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionUseANSICodes(true), progressbar.OptionClearOnFinish(),
-		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetPredictTime(false))...)}
+		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true))...)}
 }
 
 func (p *printer) newReplayProgress() *progress {
 	return p.newProgress("Replaying (Ctrl-C cancels)", shareSteps)
+}
+
+// waitFor names work that reports no progress, for as long as it runs.
+func waitFor[T any](p *printer, label string, work func() (T, error)) (T, error) {
+	defer p.newProgress(label+" (Ctrl-C cancels)", -1, progressbar.OptionSetElapsedTime(false)).clear()
+	return work()
 }
 
 func (p *progress) draw(change func(*progressbar.ProgressBar) error) {

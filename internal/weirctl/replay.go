@@ -42,7 +42,7 @@ func (c *replayCmd) Run(ctx context.Context, s *session) error {
 	}
 	report.Warnings = append(report.Warnings, logWarnings(log, rule)...)
 	return s.showWithLog(report, log, func(p *printer) error {
-		err := p.report(report, func() (*weirv1.Curve, error) {
+		err := s.report(report, func() (*weirv1.Curve, error) {
 			return shadow.Curve(ctx, log, &weirv1.GetCurveRequest{Rule: rule})
 		})
 		if err == nil && report.Matched > 0 {

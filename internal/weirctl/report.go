@@ -7,9 +7,15 @@ import (
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
+const (
+	curveLabel = "Replaying at each limit"
+	curveTitle = "Threshold curve: an exact replay at each limit"
+)
+
 // report prints the sentence, the timeline, the curve, the top sources, and the warnings. The curve
 // is fetched once the sentence is on screen, since it takes several replays.
-func (p *printer) report(r *weirv1.Report, getCurve func() (*weirv1.Curve, error)) error {
+func (s *session) report(r *weirv1.Report, getCurve func() (*weirv1.Curve, error)) error {
+	p := s.out
 	p.prosef("%s", r.Sentence)
 	if r.Matched > 0 {
 		if len(r.Timeline) > 0 {
@@ -19,11 +25,11 @@ func (p *printer) report(r *weirv1.Report, getCurve func() (*weirv1.Curve, error
 				series{"would touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetWouldTouch)},
 				series{"did touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetDidTouch)})
 		}
-		curve, err := getCurve()
+		curve, err := waitFor(s.log, curveLabel, getCurve)
 		if err != nil {
 			return fmt.Errorf("threshold curve: %w", err)
 		}
-		p.section("Threshold curve: an exact replay at each limit", curveTable(curve, r.Rule))
+		p.section(curveTitle, curveTable(curve, r.Rule))
 	}
 	if len(r.TopSources) > 0 {
 		p.section("Top sources", sourceTable(r.TopSources))

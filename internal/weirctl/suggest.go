@@ -2,6 +2,7 @@ package weirctl
 
 import (
 	"context"
+	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
@@ -31,7 +32,10 @@ func (c *suggestCmd) Run(ctx context.Context, s *session) error {
 	}
 	request := &weirv1.SuggestRequest{Route: draft.Route, Host: draft.Host, WindowSec: draft.WindowSec, Exempt: draft.Exempt}
 	if len(c.Files) == 0 {
-		suggestion, err := s.evidence().Suggest(ctx, request)
+		if flags := s.typedLogFlags(); len(flags) > 0 {
+			return fmt.Errorf("%s is for access logs: name a file, or - for standard input", flags[0])
+		}
+		suggestion, err := waitFor(s.log, "Reading history", func() (*weirv1.Suggestion, error) { return s.evidence().Suggest(ctx, request) })
 		if err != nil {
 			return err
 		}

@@ -80,7 +80,7 @@ func Main(ctx context.Context, args []string, streams Streams) int {
 		s.printError(usageError(err, args))
 		return exitUsage
 	}
-	s.announceVariables()
+	s.announceVariables(func(flag *kong.Flag) bool { return !isLogFlag(flag) }) // Those count only if logs are read.
 	if err = s.parsed.Run(); err == nil {
 		err = s.out.err
 	}
@@ -118,10 +118,10 @@ func ignoreVariables(parser *kong.Kong) error {
 
 // announceVariables names each variable that shapes the command's result, since a server's
 // variables, such as WEIR_TRUSTED_PROXIES, may be set in the same shell.
-func (s *session) announceVariables() {
+func (s *session) announceVariables(used func(*kong.Flag) bool) {
 	for _, flag := range s.parsed.Selected().Flags {
 		for _, variable := range flag.Envs {
-			if value := os.Getenv(variable); value != "" && !s.typed(flag.Name) {
+			if value := os.Getenv(variable); value != "" && used(flag) && !s.typed(flag.Name) {
 				s.log.linef("Using --%s %q from %s.", flag.Name, value, variable)
 			}
 		}
