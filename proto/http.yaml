@@ -28,3 +28,17 @@ http:
     - {selector: weir.v1.KeyService.CreateKey, post: /v1/keys, body: "*"}
     - {selector: weir.v1.KeyService.ListKeys, get: /v1/keys}
     - {selector: weir.v1.KeyService.RevokeKey, post: "/v1/keys/{name}/revoke", body: "*"}
+
+    - {selector: weir.v1.WebhookService.CreateWebhook, post: /v1/webhooks, body: webhook}
+    - {selector: weir.v1.WebhookService.ListWebhooks, get: /v1/webhooks}
+    - {selector: weir.v1.WebhookService.GetWebhook, get: "/v1/webhooks/{name}"}
+    - {selector: weir.v1.WebhookService.UpdateWebhook, patch: "/v1/webhooks/{name}", body: webhook}
+    - {selector: weir.v1.WebhookService.DeleteWebhook, delete: "/v1/webhooks/{name}"}
+    - {selector: weir.v1.WebhookService.GetWebhookStats, get: "/v1/webhooks/{name}/stats"}
+    - {selector: weir.v1.WebhookService.RedriveWebhook, post: "/v1/webhooks/{name}/redrive", body: "*"}
+    - {selector: weir.v1.WebhookService.ExpectWebhookTasks, post: "/v1/webhooks/{name}/tasks", body: "*"}
+    - {selector: weir.v1.WebhookService.ListWebhookProviders, get: /v1/webhook-providers}
+    - {selector: weir.v1.WebhookService.GetWebhookSigningSecret, get: /v1/webhook-signing-secret}
+    - {selector: weir.v1.WebhookService.ListWebhookEvents, get: /v1/webhook-events}
+    - {selector: weir.v1.WebhookService.GetWebhookEvent, get: "/v1/webhook-events/{id}"}
+    - {selector: weir.v1.WebhookService.RedriveWebhookEvent, post: "/v1/webhook-events/{id}/redrive", body: "*"}

@@ -72,6 +72,7 @@ type Policy struct {
 	// Starts at 1 and rises with every change.
 	Version       int64         `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	Rules         []*PolicyRule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	Webhooks      []*Webhook    `protobuf:"bytes,3,rep,name=webhooks,proto3" json:"webhooks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +117,13 @@ func (x *Policy) GetVersion() int64 {
 func (x *Policy) GetRules() []*PolicyRule {
 	if x != nil {
 		return x.Rules
+	}
+	return nil
+}
+
+func (x *Policy) GetWebhooks() []*Webhook {
+	if x != nil {
+		return x.Webhooks
 	}
 	return nil
 }
@@ -187,12 +195,13 @@ var File_weir_v1_policy_proto protoreflect.FileDescriptor
 
 const file_weir_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/policy.proto\x12\aweir.v1\x1a\x12weir/v1/rule.proto\",\n" +
+	"\x14weir/v1/policy.proto\x12\aweir.v1\x1a\x12weir/v1/rule.proto\x1a\x15weir/v1/webhook.proto\",\n" +
 	"\x10GetPolicyRequest\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x03R\aversion\"M\n" +
+	"\aversion\x18\x01 \x01(\x03R\aversion\"{\n" +
 	"\x06Policy\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12)\n" +
-	"\x05rules\x18\x02 \x03(\v2\x13.weir.v1.PolicyRuleR\x05rules\"w\n" +
+	"\x05rules\x18\x02 \x03(\v2\x13.weir.v1.PolicyRuleR\x05rules\x12,\n" +
+	"\bwebhooks\x18\x03 \x03(\v2\x10.weir.v1.WebhookR\bwebhooks\"w\n" +
 	"\n" +
 	"PolicyRule\x12!\n" +
 	"\x04rule\x18\x01 \x01(\v2\r.weir.v1.RuleR\x04rule\x12!\n" +
@@ -218,18 +227,20 @@ var file_weir_v1_policy_proto_goTypes = []any{
 	(*GetPolicyRequest)(nil), // 0: weir.v1.GetPolicyRequest
 	(*Policy)(nil),           // 1: weir.v1.Policy
 	(*PolicyRule)(nil),       // 2: weir.v1.PolicyRule
-	(*Rule)(nil),             // 3: weir.v1.Rule
+	(*Webhook)(nil),          // 3: weir.v1.Webhook
+	(*Rule)(nil),             // 4: weir.v1.Rule
 }
 var file_weir_v1_policy_proto_depIdxs = []int32{
 	2, // 0: weir.v1.Policy.rules:type_name -> weir.v1.PolicyRule
-	3, // 1: weir.v1.PolicyRule.rule:type_name -> weir.v1.Rule
-	0, // 2: weir.v1.PolicyService.GetPolicy:input_type -> weir.v1.GetPolicyRequest
-	1, // 3: weir.v1.PolicyService.GetPolicy:output_type -> weir.v1.Policy
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 1: weir.v1.Policy.webhooks:type_name -> weir.v1.Webhook
+	4, // 2: weir.v1.PolicyRule.rule:type_name -> weir.v1.Rule
+	0, // 3: weir.v1.PolicyService.GetPolicy:input_type -> weir.v1.GetPolicyRequest
+	1, // 4: weir.v1.PolicyService.GetPolicy:output_type -> weir.v1.Policy
+	4, // [4:5] is the sub-list for method output_type
+	3, // [3:4] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_policy_proto_init() }
@@ -238,6 +249,7 @@ func file_weir_v1_policy_proto_init() {
 		return
 	}
 	file_weir_v1_rule_proto_init()
+	file_weir_v1_webhook_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
