@@ -1,0 +1,94 @@
+// Package ruletext reads and writes the parts of a rule as people type them, for weirctl and the panel.
+package ruletext
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+var (
+	windowRange = DurationRange{time.Second, time.Second, authz.MaxWindowSec * time.Second}
+	blockRange  = DurationRange{time.Second, time.Second, authz.MaxBlockSec * time.Second}
+	delayRange  = DurationRange{time.Millisecond, time.Millisecond, authz.MaxDelayMs * time.Millisecond}
+)
+
+// Field is one part of a rule's definition, as text. Flags, rule files, forms, diffs and printed
+// commands all go through Fields.
+type Field struct {
+	Key  string // In the API and in rule files.
+	Flag string
+	Get  func(*weirv1.Rule) string // Empty if unset.
+	Set  func(r *weirv1.Rule, text string) error
+}
+
+// Fields is every part of a definition but its name.
+var Fields = []Field{
+	{"route", "route", (*weirv1.Rule).GetRoute, func(r *weirv1.Rule, text string) error {
+		r.Route = text
+		return nil
+	}},
+	{"host", "host", (*weirv1.Rule).GetHost, func(r *weirv1.Rule, text string) error {
+		r.Host = text
+		return nil
+	}},
+	{"maxRequests", "max", func(r *weirv1.Rule) string { return strconv.Itoa(int(r.MaxRequests)) }, func(r *weirv1.Rule, text string) (err error) {
+		r.MaxRequests, err = ParseCount("maxRequests", text, authz.MaxRequestsLimit)
+		return err
+	}},
+	durationField("windowSec", "window", windowRange, func(r *weirv1.Rule) *int32 { return &r.WindowSec }),
+	{"keyBy", "key-by", (*weirv1.Rule).GetKeyBy, func(r *weirv1.Rule, text string) error {
+		r.KeyBy = strings.TrimSpace(text)
+		return refuseEmpty("keyBy", r.KeyBy, "must be source or route")
+	}},
+	{"action", "action", (*weirv1.Rule).GetAction, func(r *weirv1.Rule, text string) error {
+		r.Action = strings.TrimSpace(text)
+		return refuseEmpty("action", r.Action, "must be delay, reject or block")
+	}},
+	durationField("delayMs", "delay", delayRange, func(r *weirv1.Rule) *int32 { return &r.DelayMs }),
+	durationField("blockSec", "block", blockRange, func(r *weirv1.Rule) *int32 { return &r.BlockSec }),
+	{"exempt", "exempt", func(r *weirv1.Rule) string { return strings.Join(slices.Sorted(slices.Values(r.Exempt)), ",") }, func(r *weirv1.Rule, text string) error {
+		r.Exempt = strings.Fields(strings.ReplaceAll(text, ",", " "))
+		return nil
+	}},
+}
+
+func durationField(key, flag string, allowed DurationRange, field func(*weirv1.Rule) *int32) Field {
+	get := func(r *weirv1.Rule) string {
+		if *field(r) == 0 {
+			return ""
+		}
+		return Duration(time.Duration(*field(r)) * allowed.Unit)
+	}
+	return Field{key, flag, get, func(r *weirv1.Rule, text string) (err error) {
+		*field(r), err = allowed.Parse(key, text)
+		return err
+	}}
+}
+
+// refuseEmpty keeps an empty value, such as an unset shell variable, from taking the default.
+func refuseEmpty(field, text, problem string) error {
+	if text == "" {
+		return &authz.FieldError{Field: field, Problem: problem}
+	}
+	return nil
+}
+
+// wholeNumber allows groups of three digits, as Number writes them.
+var wholeNumber = regexp.MustCompile(`^(\d+|[1-9]\d{0,2}([,_]\d{3})+)$`)
+
+// ParseCount reads a whole number from 1 to highest. An error is an *authz.FieldError.
+func ParseCount(field, text string, highest int32) (int32, error) {
+	digits := strings.TrimSpace(text)
+	n, err := strconv.ParseInt(strings.NewReplacer(",", "", "_", "").Replace(digits), 10, 32)
+	if err != nil || !wholeNumber.MatchString(digits) || n < 1 || n > int64(highest) {
+		return 0, &authz.FieldError{Field: field, Value: text, Problem: fmt.Sprintf("must be a whole number from 1 to %d", highest)}
+	}
+	return int32(n), nil
+}
