@@ -10,6 +10,7 @@ import (
 
 	"example.com/weir/authz"
 	"example.com/weir/integration/rig"
+	"example.com/weir/internal/testenv"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -101,7 +102,7 @@ func TestDelayedFloodDoesNotOpenAnotherRule(t *testing.T) {
 	const flood, maxHeld = 2000, 512
 	wait := r.StartLoad(flood, flood, func(int) rig.Request { return get("/slow") })
 	awaitHeld(t, r, maxHeld)
-	for r.Served() < 2+flood && !t.Failed() && r.Envoy.FailedOpen() == 0 {
+	for deadline := time.Now().Add(testenv.Patience); r.Served() < 2+flood && time.Now().Before(deadline); {
 		require.Equal(t, times(10, 429), r.Repeat(10, get("/login")))
 		require.LessOrEqual(t, r.Extauthz[0].Metrics(t).Sum("weir_held_checks"), maxHeld)
 		time.Sleep(100 * time.Millisecond)

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -85,6 +86,7 @@ func TestReplayIsExactAcrossRestarts(t *testing.T) {
 	startAgain()
 
 	wait := r.StartLoad(500, 32, loginRequest)
+	time.Sleep(250 * time.Millisecond) // Into the load.
 	r.Policyd[0].Kill()
 	r.Policyd[0].Start()
 	rejected += wait()[429]
