@@ -18,12 +18,12 @@ func requireExamplesWork(t *testing.T, text string) {
 	t.Helper()
 	examples := exampleLine.FindAllStringSubmatch(text, -1)
 	require.NotEmpty(t, examples, text)
+	run(t.Context(), nil, createLogin) // An earlier example may have deleted it.
 	for _, example := range examples {
-		_, err := newParser(&grammar{}).Parse(words(example[1]))
-		require.NoError(t, err, example[1])
+		got := run(t.Context(), strings.NewReader(sampleLog()), example[1])
+		require.NotEqual(t, exitUsage, got.code, "%s\n%s", example[1], got.err)
 		// Values are checked when a command runs. A missing file is not the example's fault.
-		run(t.Context(), nil, createLogin)
-		require.NotRegexp(t, `must |is required|needs `, run(t.Context(), strings.NewReader(sampleLog()), example[1]).err, example[1])
+		require.NotRegexp(t, `must |is required|needs `, got.err, example[1])
 	}
 }
 
