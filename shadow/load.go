@@ -2,6 +2,7 @@ package shadow
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"example.com/weir/authz"
@@ -56,11 +57,29 @@ type load struct {
 	irregular bool
 }
 
-// peaks holds each source's largest bucket, where that is more than one request.
-type peaks struct{ table[int64] }
+// peaks is the largest buckets. A sliding window overlaps at most two, so it holds at most twice as much.
+type peaks struct {
+	route   int64
+	sources table[int64] // A source whose peak is 1 is left out.
+}
 
-// most bounds a source's requests in any sliding window, which overlaps at most two buckets.
-func (p *peaks) most(source authz.Source) int64 { return 2 * max(p.get(source), 1) }
+// bound returns the most that a request's window can hold under rule. For a source that stays within
+// limit it may give less, since leaving those out keeps the lookup in the cache. p may be nil.
+func (p *peaks) bound(rule *authz.Rule, limit int32) func(authz.Source) int64 {
+	switch {
+	case p == nil:
+		return func(authz.Source) int64 { return math.MaxInt64 }
+	case rule.KeyBy == authz.ByRoute:
+		return func(authz.Source) int64 { return 2 * p.route }
+	}
+	var busy table[int64]
+	for source, peak := range p.sources.all() {
+		if 2*peak > int64(limit) {
+			*busy.at(source) = peak
+		}
+	}
+	return func(source authz.Source) int64 { return 2 * max(busy.get(source), 1) }
+}
 
 type openBucket struct {
 	used                   bool
@@ -99,13 +118,14 @@ func (l *load) close(b *openBucket) {
 			l.perSource.add(requests)
 			total += requests
 			if requests > 1 {
-				peak := l.peaks.at(source)
+				peak := l.peaks.sources.at(source)
 				*peak = max(*peak, requests)
 			}
 		}
 	}
 	if total > 0 {
 		l.perRoute.add(total)
+		l.peaks.route = max(l.peaks.route, total)
 	}
 	b.sources.reset()
 	b.addressless = 0

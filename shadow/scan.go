@@ -72,6 +72,9 @@ type feed struct {
 
 // scan shows the requests on the rule's route to readers. progress may be nil.
 func scan(ctx context.Context, history History, rule *authz.Rule, progress func(float64), readers ...reader) error {
+	if len(readers) == 0 {
+		return ctx.Err()
+	}
 	f := &feed{rule: rule, free: make(chan *batch, batchesAhead), filling: &batch{}}
 	for range batchesAhead - 1 {
 		f.free <- &batch{}

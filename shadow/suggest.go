@@ -51,7 +51,7 @@ func Suggest(ctx context.Context, history History, request *weirv1.SuggestReques
 	var bySource, byRoute *trial
 	var rest *load
 	err = p.rescan(ctx, func(peaks *peaks) []reader {
-		bySource, byRoute, rest = newTrial(rule, 0, peaks, s.GetPerSource()), newTrial(&ceiling, 0, nil, s.GetPerRoute()), newLoad(rule)
+		bySource, byRoute, rest = newTrial(rule, 0, peaks, s.GetPerSource()), newTrial(&ceiling, 0, peaks, s.GetPerRoute()), newLoad(rule)
 		readers := append(bySource.readers(), byRoute.readers()...)
 		if len(outlying) == 0 {
 			return readers
@@ -148,8 +148,12 @@ func suggestionSentence(s *weirv1.Suggestion, rule *authz.Rule, coverage *Covera
 		return fmt.Sprintf("There are no %s to learn from, so these are only the floors: %s.",
 			requestsOn(rule.Route, 0), limits(s.GetPerSource(), s.GetPerRoute()))
 	}
-	sentence := fmt.Sprintf("%s, traffic of %s %s from %s suggests %s, on each replica. The first limit would have rejected %s, the second %s.",
-		period(coverage), number(s.GetMatched()), requestsOn(rule.Route, s.GetMatched()), sourceCount(s.GetTotalSources()),
+	senders := sourceCount(s.GetTotalSources())
+	if s.GetTotalSources() == 0 {
+		senders = "clients with no address"
+	}
+	sentence := fmt.Sprintf("%s, %s sent %s %s. That suggests %s, on each replica. The first limit would have rejected %s, the second %s.",
+		period(coverage), senders, number(s.GetMatched()), requestsOn(rule.Route, s.GetMatched()),
 		limits(s.GetPerSource(), s.GetPerRoute()), rejections(s.GetSourceBasis()), rejections(s.GetRouteBasis()))
 	outlying := s.GetOutliers().GetSources()
 	if len(outlying) == 0 {

@@ -1,7 +1,6 @@
 package shadow
 
 import (
-	"math"
 	"math/bits"
 
 	"example.com/weir/authz"
@@ -18,7 +17,7 @@ type trial struct {
 }
 
 type trialShard struct {
-	peaks      *peaks
+	most       func(authz.Source) int64
 	candidates []candidate
 	fleets     []*fleet
 	affected   []int64
@@ -35,11 +34,12 @@ type candidate struct {
 // exceed it: most sources, at most limits.
 func newTrial(rule *authz.Rule, sinceVersion int64, peaks *peaks, limits ...int32) *trial {
 	t := &trial{limits: limits}
-	if rule.KeyBy == authz.ByRoute {
-		peaks = nil
+	if len(limits) == 0 {
+		return t
 	}
+	most := peaks.bound(rule, limits[0])
 	for range shardsFor(rule) {
-		shard := &trialShard{peaks: peaks, affected: make([]int64, len(limits))}
+		shard := &trialShard{most: most, affected: make([]int64, len(limits))}
 		for _, limit := range limits {
 			variant := *rule
 			variant.MaxRequests = limit
@@ -60,12 +60,11 @@ func (t *trial) readers() []reader {
 
 func (t *trialShard) read(s *stretch) {
 	t.candidates = t.candidates[:0]
+	lowest := int64(t.fleets[0].rule.MaxRequests)
 	for i, source := range s.source {
-		most := int64(math.MaxInt64)
-		if t.peaks != nil {
-			most = t.peaks.most(source)
+		if most := t.most(source); most > lowest {
+			t.candidates = append(t.candidates, candidate{i, most})
 		}
-		t.candidates = append(t.candidates, candidate{i, most})
 	}
 	for point, f := range t.fleets {
 		kept := 0
