@@ -1,4 +1,5 @@
-# Programs that are missing are installed into .tools/ by scripts/tools.
+# Programs that are missing are installed into .tools/ by scripts/tools. Recipes start them through
+# env, because make before 4.4 does not search the PATH that it exports.
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 BUF_BIN ?= buf
 GOLANGCI_LINT_BIN ?= golangci-lint
