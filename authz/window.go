@@ -42,8 +42,12 @@ func (c *counter) judge(t *table, key Source, now int64) (e *entry, over bool) {
 		e.cooling, e.over = false, false
 		return e, false
 	}
-	for e.count > 0 && at-t.oldest(e) >= c.windowMs {
-		t.pop(e)
+	// Reading the oldest hit can miss the cache, so expired hits stay until they could decide the
+	// request or would cost a chunk.
+	if e.count >= c.limit || e.needsChunk() {
+		for e.count > 0 && at-t.oldest(e) >= c.windowMs {
+			t.pop(e)
+		}
 	}
 	e.cooling = e.cooling && int32(e.until-at) > 0
 	if e.count >= c.limit && c.blockMs > 0 && !e.cooling {
@@ -88,5 +92,5 @@ func (c *counter) wait(t *table, key Source, now int64) int64 {
 	if e == nil || e.count < c.limit {
 		return 0
 	}
-	return int64(t.oldest(e) + c.windowMs - uint32(now))
+	return max(int64(c.windowMs)-int64(uint32(now)-t.oldest(e)), 0)
 }

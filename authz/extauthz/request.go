@@ -128,11 +128,17 @@ func (r *Request) setHTTP(number protowire.Number, value []byte) bool {
 func (r *Request) Header(name string) []byte {
 	var found []byte
 	for _, entry := range r.headers {
+		if plainlyOther(entry, name) {
+			continue
+		}
 		if key, value, _ := splitHeader(entry); string(key) == name {
 			found = value
 		}
 	}
 	for _, entry := range r.rawHeaders {
+		if plainlyOther(entry, name) {
+			continue
+		}
 		key, value, raw := splitHeader(entry)
 		if string(key) != name {
 			continue
@@ -146,6 +152,17 @@ func (r *Request) Header(name string) []byte {
 		found = value
 	}
 	return found
+}
+
+// plainlyOther recognises, from four bytes, a short entry that is a key of another length followed by
+// its value. Most entries are.
+func plainlyOther(entry []byte, name string) bool {
+	const keyTag, valueTag, rawValueTag = 0x0a, 0x12, 0x1a
+	if len(entry) < 4 || len(entry) > 0x80 || entry[0] != keyTag || int(entry[1]) == len(name) {
+		return false
+	}
+	at := 2 + int(entry[1])
+	return at+1 < len(entry) && (entry[at] == valueTag || entry[at] == rawValueTag) && at+2+int(entry[at+1]) == len(entry)
 }
 
 func splitHeader(entry []byte) (key, value, raw []byte) {

@@ -22,7 +22,8 @@ const (
 	// sweepStep is how many entries are swept in one hold of the lock.
 	sweepStep = 512
 	// deadlineMargin is how long before the Check's deadline a delay ends.
-	deadlineMargin = 50 * time.Millisecond
+	deadlineMargin   = 50 * time.Millisecond
+	maxDetailsPerSec = 200
 )
 
 // Config is what a Service needs. Only Guard and TrustedProxies may be left out.
@@ -38,7 +39,8 @@ type Config struct {
 	ClientIPHeader string
 	// MaxHeld caps the checks that delays hold at once.
 	MaxHeld int64
-	// SampleRate is the share of requests whose id and user agent are recorded.
+	// SampleRate is the share of requests whose id and user agent are recorded, up to
+	// maxDetailsPerSec.
 	SampleRate float64
 }
 
@@ -50,6 +52,8 @@ type Service struct {
 	current atomic.Pointer[snapshot]
 	held    atomic.Int64
 	faulted sync.Once
+	// details counts the requests that were sampled in detailSecond.
+	details, detailSecond atomic.Int64
 
 	mu     sync.Mutex
 	engine *authz.Engine
@@ -131,18 +135,29 @@ func (s *Service) describe(c *call) netip.Addr {
 	if c.entry.Source == authz.NoSource {
 		s.metrics.noSource.Inc()
 	}
-	if rand.Float64() < s.config.SampleRate {
+	if rand.Float64() < s.config.SampleRate && s.roomForDetail() {
 		c.entry.RequestID, c.entry.UserAgent = r.Header("x-request-id"), r.Header("user-agent")
 	}
 	return client
+}
+
+// roomForDetail keeps a flood from filling history with request ids.
+func (s *Service) roomForDetail() bool {
+	if second := s.config.NowMs() / 1000; s.detailSecond.Swap(second) != second {
+		s.details.Store(0)
+	}
+	return s.details.Add(1) <= maxDetailsPerSec
 }
 
 // decide judges, counts and records the call, and returns the policy that judged it.
 func (s *Service) decide(c *call) (policy *snapshot, settle func(string)) {
 	policy = s.current.Load()
 	c.matches = policy.policy.Match(c.matches, c.entry.Target, c.entry.Source)
-	now := s.config.NowMs()
+	return s.judge(c, policy, s.config.NowMs())
+}
 
+// judge is the part of decide that holds the lock. policy is the one that the call was matched to.
+func (s *Service) judge(c *call, policy *snapshot, now int64) (*snapshot, func(string)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if latest := s.current.Load(); latest != policy {
@@ -153,7 +168,7 @@ func (s *Service) decide(c *call) (policy *snapshot, settle func(string)) {
 	s.engine.Decide(authz.Request{Matches: c.matches, Source: c.entry.Source, AtMs: now, Refused: verdict.Refused}, d)
 	c.entry.AtMs, verdict.Marks = d.AtMs, d.Marks
 	verdict.Unheld = d.Outcome == authz.Delay && s.held.Load() >= s.config.MaxHeld
-	settle = s.config.Journal.Record(&c.entry)
+	settle := s.config.Journal.Record(&c.entry)
 	if d.Outcome == authz.Delay && !verdict.Unheld {
 		s.held.Add(1)
 	}

@@ -185,3 +185,17 @@ func TestACheckDoesNotAllocate(t *testing.T) {
 		require.Equal(t, outcome, c.decision.Outcome)
 	}
 }
+
+func TestDetailIsCappedButEveryRequestIsRecorded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, &weirv1.Rule{MaxRequests: 1})
+		for range 2 {
+			for range 500 {
+				f.send(t.Context(), get("192.0.2.1", "/", map[string]string{"user-agent": "curl"}))
+			}
+			time.Sleep(time.Second)
+		}
+		require.Len(t, f.entries, 1000)
+		require.Len(t, slices.DeleteFunc(f.entries, func(e Entry) bool { return e.UserAgent == nil }), 2*maxDetailsPerSec)
+	})
+}

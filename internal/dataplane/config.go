@@ -27,7 +27,7 @@ type Config struct {
 	ClientIPHeader string    `name:"client-ip-header" default:"x-forwarded-for" help:"The header in which trusted proxies name the client."`
 	MemoryBudget   cli.Bytes `default:"256MiB" help:"Memory for checking: half for windows, an eighth for the audit buffer, the rest for the runtime."`
 	MaxHeld        int64     `default:"512" help:"The most checks that delays hold at once. Keep it well below Envoy's circuit breaker."`
-	SampleRate     float64   `default:"0.1" help:"The share of requests, from 0 to 1, whose request id and user agent are kept. Every request is counted and recorded."`
+	SampleRate     float64   `default:"0.1" help:"The share of requests, from 0 to 1, whose request id and user agent are kept, up to 200 a second. Every request is counted and recorded."`
 	Replica        string    `placeholder:"NAME" help:"This replica's name in reports. The default is the host name."`
 }
 

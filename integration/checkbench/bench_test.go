@@ -1,0 +1,101 @@
+package checkbench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"testing"
+	"text/tabwriter"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	ratelimitPath = flag.String("ratelimit", "", "the binary of envoyproxy/ratelimit, to include it")
+	roundTime     = flag.Duration("round", 2*time.Second, "how long each subject is loaded in a round")
+	rounds        = flag.Int("rounds", 3, "how many times the subjects take turns")
+
+	usual = mix{sources: 100_000, services: 100}
+)
+
+const (
+	noLimit   = 1_000_000
+	fixedRate = 5000
+	// settle lets the audit of a round reach history, inside the CPU that is counted.
+	settle = 400 * time.Millisecond
+)
+
+// compare loads the subjects in turn, and prints medians, with ratios to the first subject. CPU is
+// the total over all rounds, so that work that comes in bursts is not missed.
+func compare(b *testing.B, latency bool, subjects ...*subject) {
+	pin(b, os.Getpid(), generatorCore)
+	defer pin(b, os.Getpid(), fmt.Sprint("0-", runtime.NumCPU()-1))
+	for _, s := range subjects {
+		// Until nearly every source has been seen.
+		for sent := 0; sent < s.warmUp; {
+			sent += s.load.run(100*time.Millisecond, 0).done
+		}
+	}
+	time.Sleep(settle)
+	type figures struct {
+		rate, p50, p99 []float64
+		cpu            time.Duration
+		done           int
+	}
+	all := make([]figures, len(subjects))
+	for range *rounds {
+		for i, s := range subjects {
+			f, before := &all[i], s.cpu(b)
+			got := s.load.run(*roundTime, 0)
+			time.Sleep(settle)
+			f.cpu, f.done = f.cpu+s.cpu(b)-before, f.done+got.done
+			f.rate = append(f.rate, float64(got.done)/got.elapsed.Seconds())
+			require.InDelta(b, s.refusedShare, float64(got.refused)/float64(got.done), 0.03, "%s: share rejected", s.name)
+			if latency {
+				got = s.load.run(*roundTime/2, fixedRate)
+				f.p50, f.p99 = append(f.p50, got.percentile(0.5)), append(f.p99, got.percentile(0.99))
+			}
+		}
+	}
+
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "\n%s\tper second\tCPU µs each\tper CPU-second, to first\tp50 / p99 µs at %d/s\n", b.Name(), fixedRate)
+	each := func(f figures) float64 { return float64(f.cpu) / 1e3 / float64(f.done) }
+	for i, f := range all {
+		fmt.Fprintf(table, "%s\t%.0f\t%.2f\t%.2fx\t", subjects[i].name, median(f.rate), each(f), each(all[0])/each(f))
+		if latency {
+			fmt.Fprintf(table, "%.0f / %.0f", median(f.p50), median(f.p99))
+		}
+		fmt.Fprintln(table)
+	}
+	require.NoError(b, table.Flush())
+	b.ReportMetric(0, "ns/op")
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func BenchmarkService(b *testing.B) {
+	rejecting := weir(b, "Weir, 90% rejected", startWeir(b, 100, 1, true), mix{sources: 20_000, services: 100, freeShare: 0.1})
+	rejecting.refusedShare, rejecting.warmUp = 0.9, 100_000
+	subjects := []*subject{null(b), weir(b, "Weir", startWeir(b, 100, noLimit, true), usual), rejecting}
+	if *ratelimitPath != "" {
+		subjects = append(subjects, ratelimit(b, *ratelimitPath))
+	}
+	compare(b, true, subjects...)
+}
+
+func BenchmarkRules(b *testing.B) {
+	spread := mix{sources: 100_000, services: 10_000}
+	compare(b, false,
+		weir(b, "1 rule", startWeir(b, 1, noLimit, false), spread),
+		weir(b, "10,000 rules", startWeir(b, 10_000, noLimit, false), spread))
+}
+
+func BenchmarkSources(b *testing.B) {
+	many := weir(b, "1,000,000 sources", startWeir(b, 100, noLimit, false), mix{sources: 1_000_000, services: 100})
+	many.warmUp = 3_000_000
+	compare(b, false, weir(b, "1,000 sources", startWeir(b, 100, noLimit, false), mix{sources: 1000, services: 100}), many)
+}

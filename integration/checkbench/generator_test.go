@@ -1,0 +1,175 @@
+package checkbench
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"net"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/net/http2"
+)
+
+const (
+	inFlight    = 64
+	frameHeader = 9
+)
+
+// traffic makes requests. next returns a header block and a body that stay valid until its next call.
+type traffic interface {
+	next() (headers, body []byte)
+	// refused reports whether an answer's DATA is a rejection.
+	refused(data []byte) bool
+}
+
+// generator is an HTTP/2 client that writes prepared frames and polls its socket, so that it is
+// neither the limit nor a source of wake-up latency.
+type generator struct {
+	t       testing.TB
+	conn    net.Conn
+	raw     syscall.RawConn
+	traffic traffic
+	in, out []byte
+	stream  uint32
+	window  int
+	unacked int
+	due     map[uint32]time.Time // Open streams, at a fixed rate.
+	open    int
+	tally   tally
+}
+
+type tally struct {
+	done, answers, refused int
+	elapsed                time.Duration
+	latencies              []time.Duration
+}
+
+func (t tally) percentile(p float64) float64 {
+	return float64(t.latencies[int(p*float64(len(t.latencies)-1))]) / 1e3
+}
+
+func dial(t testing.TB, addr string, requests traffic) *generator {
+	conn, err := net.Dial("tcp", addr)
+	require.NoError(t, err)
+	t.Cleanup(func() { conn.Close() })
+	raw, err := conn.(*net.TCPConn).SyscallConn()
+	require.NoError(t, err)
+	g := &generator{t: t, conn: conn, raw: raw, traffic: requests, in: make([]byte, 0, 1<<20), stream: 1, window: 65535, due: map[uint32]time.Time{}}
+	g.out = append(g.out, http2.ClientPreface...)
+	g.frame(http2.FrameSettings, 0, 0, nil)
+	g.frame(http2.FrameWindowUpdate, 0, 0, binary.BigEndian.AppendUint32(nil, 1<<30))
+	return g
+}
+
+func (g *generator) frame(kind http2.FrameType, flags http2.Flags, stream uint32, payload []byte) {
+	g.out = binary.BigEndian.AppendUint32(g.out, uint32(len(payload))<<8|uint32(kind))
+	g.out = append(binary.BigEndian.AppendUint32(append(g.out, byte(flags)), stream), payload...)
+}
+
+func (g *generator) send() {
+	headers, body := g.traffic.next()
+	if body == nil {
+		g.frame(http2.FrameHeaders, http2.FlagHeadersEndHeaders|http2.FlagHeadersEndStream, g.stream, headers)
+	} else {
+		g.frame(http2.FrameHeaders, http2.FlagHeadersEndHeaders, g.stream, headers)
+		g.frame(http2.FrameData, http2.FlagDataEndStream, g.stream, body)
+	}
+	g.stream, g.open, g.window = g.stream+2, g.open+1, g.window-len(body)
+}
+
+// run keeps inFlight requests open or, given a rate, sends on a schedule and times each answer
+// from when its request was due.
+func (g *generator) run(d time.Duration, rate int) tally {
+	g.tally = tally{}
+	start := time.Now()
+	for now, sent := start, 0; g.open > 0 || now.Sub(start) < d; now = time.Now() {
+		if now.Sub(start) > d+20*time.Second {
+			g.t.Fatal("the server stopped answering")
+		}
+		for now.Sub(start) < d && g.window > 2048 && g.open < inFlight {
+			if rate > 0 {
+				due := start.Add(time.Duration(sent) * time.Second / time.Duration(rate))
+				if due.After(now) {
+					break
+				}
+				g.due[g.stream] = due
+			}
+			g.send()
+			sent++
+		}
+		if err := g.exchange(); err != nil {
+			g.t.Fatal(err)
+		}
+	}
+	g.tally.elapsed = time.Since(start)
+	slices.Sort(g.tally.latencies)
+	require.Equal(g.t, g.tally.done, g.tally.answers, "every call must be answered, not failed")
+	return g.tally
+}
+
+func (g *generator) exchange() error {
+	if len(g.out) > 0 {
+		if _, err := g.conn.Write(g.out); err != nil {
+			return err
+		}
+		g.out = g.out[:0]
+	}
+	var n int
+	var readErr error
+	err := g.raw.Read(func(fd uintptr) bool {
+		n, readErr = syscall.Read(int(fd), g.in[len(g.in):cap(g.in)])
+		return true
+	})
+	if errors.Is(readErr, syscall.EAGAIN) || errors.Is(readErr, syscall.EINTR) {
+		return nil
+	}
+	if n <= 0 {
+		return errors.Join(errors.New("the server closed the connection"), err, readErr)
+	}
+	rest := g.in[:len(g.in)+n]
+	for len(rest) >= frameHeader {
+		end := frameHeader + int(binary.BigEndian.Uint32(rest)>>8)
+		if len(rest) < end {
+			break
+		}
+		g.receive(http2.FrameType(rest[3]), http2.Flags(rest[4]), binary.BigEndian.Uint32(rest[5:]), rest[frameHeader:end])
+		rest = rest[end:]
+	}
+	g.in = g.in[:copy(g.in[:cap(g.in)], rest)]
+	return nil
+}
+
+func (g *generator) receive(kind http2.FrameType, flags http2.Flags, stream uint32, payload []byte) {
+	switch {
+	case kind == http2.FrameWindowUpdate && stream == 0:
+		g.window += int(binary.BigEndian.Uint32(payload))
+	case kind == http2.FrameSettings && !flags.Has(http2.FlagSettingsAck):
+		g.frame(kind, http2.FlagSettingsAck, 0, nil)
+	case kind == http2.FramePing && !flags.Has(http2.FlagPingAck):
+		g.frame(kind, http2.FlagPingAck, 0, payload)
+	case kind == http2.FrameGoAway:
+		g.t.Fatalf("GOAWAY %q", payload)
+	case kind == http2.FrameData && len(payload) > 0:
+		g.tally.answers++
+		if g.traffic.refused(payload) {
+			g.tally.refused++
+		}
+		if g.unacked += len(payload); g.unacked > 1<<20 {
+			g.frame(http2.FrameWindowUpdate, 0, 0, binary.BigEndian.AppendUint32(nil, uint32(g.unacked)))
+			g.unacked = 0
+		}
+	}
+	if (kind == http2.FrameData || kind == http2.FrameHeaders) && flags.Has(http2.FlagDataEndStream) {
+		g.open, g.tally.done = g.open-1, g.tally.done+1
+		if due, timed := g.due[stream]; timed {
+			g.tally.latencies = append(g.tally.latencies, time.Since(due))
+			delete(g.due, stream)
+		}
+	}
+}
+
+func isRejection(data []byte) bool { return bytes.Contains(data, []byte("Too Many Requests")) }
