@@ -88,6 +88,9 @@ func (t *txn) spanAndGaps(nowMs int64) (shadow.Coverage, error) {
 	c := shadow.Coverage{Version: t.version, WholeSeconds: t.wholeSecondsMs >= max(horizon, 1)}
 	var spans []shadow.Gap
 	cover := func(fromMs, toMs int64) {
+		if toMs > nowMs+maxAhead.Milliseconds() {
+			toMs = max(fromMs, nowMs) // Recorded while this clock ran ahead too.
+		}
 		if toMs >= horizon {
 			spans = append(spans, shadow.Gap{FromMs: max(fromMs, horizon), ToMs: toMs})
 		}

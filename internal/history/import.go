@@ -70,9 +70,20 @@ func (s *Store) Import(ctx context.Context, log Log) (*weirv1.ImportRequestsResp
 
 func byTime(a, b block.Request) int { return cmp.Compare(a.TimeMs, b.TimeMs) }
 
-// liveSpans lists when replicas were recording, by their start.
+// liveSpans lists the spans that history holds from a replica, by their start.
 func (t *txn) liveSpans(wholeSeconds bool) ([]stretch, error) {
 	spans, err := t.recorded()
+	if err != nil {
+		return nil, err
+	}
+	damaged, err := t.blocks("damaged")
+	for _, b := range damaged {
+		i := slices.IndexFunc(spans, func(s stretch) bool { return s.run == b.run && s.fromMs <= b.fromMs && b.toMs <= s.toMs })
+		if i >= 0 {
+			spans = append(spans, stretch{run: b.run, fromMs: b.toMs + 1, toMs: spans[i].toMs})
+			spans[i].toMs = b.fromMs - 1
+		}
+	}
 	if wholeSeconds {
 		for i := range spans {
 			spans[i].fromMs -= spans[i].fromMs % 1000 // The log may have rounded a recorded request down to here.

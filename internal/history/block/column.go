@@ -63,7 +63,9 @@ func (u *unpacker) unpack(column *storagev1.Column) error {
 		return corrupt("column too large")
 	}
 	u.values = resize(u.values, int(column.GetLength()))
-	clear(u.values)
+	if len(column.GetPlanes()) == 0 {
+		clear(u.values)
+	}
 	for p, data := range column.GetPlanes() {
 		var err error
 		if u.plane, err = decompress(u.plane, data); err != nil {
@@ -73,6 +75,12 @@ func (u *unpacker) unpack(column *storagev1.Column) error {
 			return corrupt("plane of the wrong length")
 		}
 		values, shift := u.values[:len(u.plane)], 8*p&63
+		if p == 0 {
+			for i, b := range u.plane {
+				values[i] = uint64(b)
+			}
+			continue
+		}
 		for i, b := range u.plane {
 			values[i] |= uint64(b) << shift
 		}
@@ -83,19 +91,20 @@ func (u *unpacker) unpack(column *storagev1.Column) error {
 func (u *unpacker) unpackRising(column *storagev1.Column) error {
 	err := u.unpack(column)
 	var sum uint64
-	for i, delta := range u.values {
+	values := u.values
+	for i, delta := range values {
 		sum += delta
-		u.values[i] = sum
+		values[i] = sum
 	}
 	return err
 }
 
-// unpackIndexes reads a column of length numbers, each below limit.
+// unpackIndexes reads a column of length numbers, each below limit. The length is not 0.
 func (u *unpacker) unpackIndexes(column *storagev1.Column, length, limit int) error {
 	if err := u.unpack(column); err != nil {
 		return err
 	}
-	if len(u.values) != length || length > 0 && slices.Max(u.values) >= uint64(limit) {
+	if len(u.values) != length || limit == 0 || len(column.GetPlanes()) > 0 && slices.Max(u.values) >= uint64(limit) {
 		return corrupt("column of the wrong length, or index out of range")
 	}
 	return nil

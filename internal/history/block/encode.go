@@ -10,7 +10,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"example.com/weir/authz"
 	storagev1 "example.com/weir/proto/weir/storage/v1"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -58,7 +57,7 @@ func Encode(requests []Request, layout Layout) (*Encoded, error) {
 	w.listOriginsAndMinutes()
 	w.sections = make([][]byte, 1)
 	if layout == Indexed {
-		w.sections[networksSection] = seal(w.marshal(packRising(networksOf(requests))))
+		w.sections[networksSection] = seal(w.marshal(networksOf(requests)))
 	}
 	for _, p := range split(requests, layout) {
 		w.addPart(p)
@@ -211,21 +210,4 @@ func toIndexes(values []uint64) []uint64 {
 		values[i] = index[v]
 	}
 	return distinct
-}
-
-// networkOf shortens a source to its /24 or, for IPv6, its /40. It keeps their order.
-func networkOf(source authz.Source) uint64 {
-	if source>>33 == 0 {
-		return uint64(source >> 8)
-	}
-	return uint64(source >> 24)
-}
-
-func networksOf(requests []Request) []uint64 {
-	networks := make([]uint64, len(requests))
-	for i := range requests {
-		networks[i] = networkOf(requests[i].Source)
-	}
-	networks, _ = radixSort(networks, nil, 0, bits.Len64(slices.Max(networks)))
-	return slices.Compact(networks)
 }

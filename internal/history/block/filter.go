@@ -1,7 +1,6 @@
 package block
 
 import (
-	"encoding/binary"
 	"net/netip"
 	"slices"
 
@@ -55,14 +54,13 @@ type SourceRange struct{ Low, High authz.Source }
 
 // RangeOf is the sources that lie in a network, or the one /64 that holds a narrower one.
 func RangeOf(network netip.Prefix) SourceRange {
+	first := authz.SourceOf(network.Addr())
 	if network.Addr().Is4() {
-		low := authz.SourceOf(network.Addr())
-		return SourceRange{low, low | (1<<(32-network.Bits()) - 1)}
+		return SourceRange{first, first | (1<<(32-network.Bits()) - 1)}
 	}
-	// A source inverts the first byte of its prefix, so take the bits that the network fixes.
-	bytes, free := network.Addr().As16(), authz.Source(1)<<(64-min(network.Bits(), 64))-1
-	low := ^authz.Source(binary.BigEndian.Uint64(bytes[:]))>>56<<56 | authz.Source(binary.BigEndian.Uint64(bytes[:]))<<8>>8
-	return SourceRange{max(low&^free, 1<<56), low | free}
+	const leastIPv6 = 1 << 56
+	free := authz.Source(1)<<(64-min(network.Bits(), 64)) - 1
+	return SourceRange{max(first&^free, leastIPv6), first | free}
 }
 
 func (r *SourceRange) contains(source authz.Source) bool {

@@ -106,23 +106,6 @@ func (b *Block) Select(filter Filter) (*Selection, error) {
 	return s, err
 }
 
-// mayHold consults the list of networks, which every block of several parts has.
-func (b *Block) mayHold(sources *SourceRange) (bool, error) {
-	data, err := b.sections([]int{networksSection})
-	if err != nil {
-		return false, err
-	}
-	var networks unpacker
-	column := &storagev1.Column{}
-	if err := unmarshal(data[0], false, column); err != nil {
-		return false, err
-	}
-	if err := networks.unpackRising(column); err != nil {
-		return false, err
-	}
-	return anyBetween(networks.values, networkOf(sources.Low), networkOf(sources.High)), nil
-}
-
 // details reads the details of the given parts, by key.
 func (b *Block) details(parts []int) (map[uint64]*weirv1.AuditDetail, error) {
 	var numbers []int

@@ -37,6 +37,7 @@ type node struct {
 	children map[string]*node
 	total    int64 // Requests that end here or below.
 	ending   int64
+	pruned   bool // It once had more children than it could keep.
 }
 
 // Add counts requests for a target.
@@ -61,13 +62,14 @@ func (t *Tree) Add(target authz.Target, requests int64) {
 
 // namesOf is a target's method and segments, as a route would have them.
 func namesOf(target authz.Target) []string {
-	names := strings.Split(strings.TrimSuffix(target.Path(), "/"), "/")
+	method, path, _ := strings.Cut(target.Route(), " ")
+	names := strings.Split(strings.TrimSuffix(path, "/"), "/")
 	for i, name := range names {
-		if strings.Trim(name, "0123456789") == "" || name[0] == ':' {
+		if strings.Trim(name, "0123456789") == "" {
 			names[i] = variable
 		}
 	}
-	if names[0] = target.Method(); names[0] == "HEAD" {
+	if names[0] = method; method == "HEAD" {
 		names[0] = "GET"
 	}
 	return names
@@ -84,6 +86,7 @@ func (n *node) adopt(name string, child *node) {
 		return
 	}
 	held.total, held.ending = held.total+child.total, held.ending+child.ending
+	held.pruned = held.pruned || child.pruned
 	for name, grandchild := range child.children {
 		held.adopt(name, grandchild)
 	}
@@ -104,6 +107,7 @@ func (n *node) fold(rare int64) {
 // prune folds rare children wherever there are more than width, and counts the nodes that are left.
 func (n *node) prune(rare int64, width int) (nodes int) {
 	if len(n.children) > width {
+		n.pruned = n.pruned || len(n.children) > manyValues
 		n.fold(rare)
 	}
 	for _, child := range n.children {
@@ -114,6 +118,9 @@ func (n *node) prune(rare int64, width int) (nodes int) {
 
 // generalise folds the children of a node if they look like identifiers.
 func (n *node) generalise(name string) {
+	if n.pruned {
+		n.fold(rareRequests) // Those that came since.
+	}
 	var totals []int64
 	for value, child := range n.children {
 		if value != variable {
@@ -178,16 +185,9 @@ func (t *Tree) Routes(limit int) []authz.Route {
 // Covering is the narrowest valid route that matches target, with numbers as {id}.
 func Covering(target authz.Target) authz.Route { return routeOf(namesOf(target)) }
 
-// routeOf ends the route with ** where a rule could not hold all of it.
 func routeOf(names []string) authz.Route {
-	text := func(names []string) string {
-		return strings.Replace(names[0], variable, "*", 1) + " /" + strings.Join(names[1:], "/")
-	}
-	route, err := authz.ParseRoute(text(names), "")
-	for n := len(names) - 1; err != nil && n > 0; n-- {
-		route, err = authz.ParseRoute(text(append(names[:n:n], rest)), "")
-	}
-	if err != nil {
+	route, err := authz.ParseRoute(strings.Replace(names[0], variable, "*", 1)+" /"+strings.Join(names[1:], "/"), "")
+	if err != nil { // The target was not in normal form.
 		route, _ = authz.ParseRoute("/"+rest, "")
 	}
 	return route

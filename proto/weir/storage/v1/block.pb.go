@@ -26,8 +26,7 @@ const (
 //
 // A request's key is (its time - from_ms) << rank_bits | its rank within that millisecond, so keys
 // rise in the order of deciding. The requests are split by target into parts. A block's sections are
-// numbered: 0 is a Column of the differences between its sorted source networks, 1 + 2i is Part i,
-// and 2 + 2i is the Details of part i.
+// numbered: 0 is its Networks, 1 + 2i is Part i, and 2 + 2i is the Details of part i.
 type Head struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	FromMs   int64                  `protobuf:"varint,1,opt,name=from_ms,json=fromMs,proto3" json:"from_ms,omitempty"`
@@ -392,6 +391,62 @@ func (x *Column) GetPlanes() [][]byte {
 	return nil
 }
 
+// Networks is the sorted distinct networks of a block's sources, in pages, so that a search
+// decompresses only one.
+type Networks struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last network of each page.
+	Last []uint64 `protobuf:"varint,1,rep,packed,name=last,proto3" json:"last,omitempty"`
+	// The differences between a page's networks.
+	Pages         []*Column `protobuf:"bytes,2,rep,name=pages,proto3" json:"pages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Networks) Reset() {
+	*x = Networks{}
+	mi := &file_weir_storage_v1_block_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Networks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Networks) ProtoMessage() {}
+
+func (x *Networks) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_storage_v1_block_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Networks.ProtoReflect.Descriptor instead.
+func (*Networks) Descriptor() ([]byte, []int) {
+	return file_weir_storage_v1_block_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Networks) GetLast() []uint64 {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *Networks) GetPages() []*Column {
+	if x != nil {
+		return x.Pages
+	}
+	return nil
+}
+
 // Part is the requests for some targets, in the order of deciding.
 type Part struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -411,7 +466,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_weir_storage_v1_block_proto_msgTypes[5]
+	mi := &file_weir_storage_v1_block_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +478,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_storage_v1_block_proto_msgTypes[5]
+	mi := &file_weir_storage_v1_block_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +491,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_weir_storage_v1_block_proto_rawDescGZIP(), []int{5}
+	return file_weir_storage_v1_block_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Part) GetTimeDeltas() *Column {
@@ -499,7 +554,7 @@ type Details struct {
 
 func (x *Details) Reset() {
 	*x = Details{}
-	mi := &file_weir_storage_v1_block_proto_msgTypes[6]
+	mi := &file_weir_storage_v1_block_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +566,7 @@ func (x *Details) String() string {
 func (*Details) ProtoMessage() {}
 
 func (x *Details) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_storage_v1_block_proto_msgTypes[6]
+	mi := &file_weir_storage_v1_block_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +579,7 @@ func (x *Details) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Details.ProtoReflect.Descriptor instead.
 func (*Details) Descriptor() ([]byte, []int) {
-	return file_weir_storage_v1_block_proto_rawDescGZIP(), []int{6}
+	return file_weir_storage_v1_block_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Details) GetKeys() []uint64 {
@@ -557,7 +612,7 @@ type Catalogue struct {
 
 func (x *Catalogue) Reset() {
 	*x = Catalogue{}
-	mi := &file_weir_storage_v1_block_proto_msgTypes[7]
+	mi := &file_weir_storage_v1_block_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +624,7 @@ func (x *Catalogue) String() string {
 func (*Catalogue) ProtoMessage() {}
 
 func (x *Catalogue) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_storage_v1_block_proto_msgTypes[7]
+	mi := &file_weir_storage_v1_block_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +637,7 @@ func (x *Catalogue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Catalogue.ProtoReflect.Descriptor instead.
 func (*Catalogue) Descriptor() ([]byte, []int) {
-	return file_weir_storage_v1_block_proto_rawDescGZIP(), []int{7}
+	return file_weir_storage_v1_block_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Catalogue) GetRoutes() []*v1.RouteSummary {
@@ -653,7 +708,10 @@ const file_weir_storage_v1_block_proto_rawDesc = "" +
 	"\tdid_touch\x18\x04 \x03(\rR\bdidTouch\"8\n" +
 	"\x06Column\x12\x16\n" +
 	"\x06length\x18\x01 \x01(\rR\x06length\x12\x16\n" +
-	"\x06planes\x18\x02 \x03(\fR\x06planes\"\xf2\x02\n" +
+	"\x06planes\x18\x02 \x03(\fR\x06planes\"M\n" +
+	"\bNetworks\x12\x12\n" +
+	"\x04last\x18\x01 \x03(\x04R\x04last\x12-\n" +
+	"\x05pages\x18\x02 \x03(\v2\x17.weir.storage.v1.ColumnR\x05pages\"\xf2\x02\n" +
 	"\x04Part\x128\n" +
 	"\vtime_deltas\x18\x01 \x01(\v2\x17.weir.storage.v1.ColumnR\n" +
 	"timeDeltas\x12-\n" +
@@ -685,38 +743,40 @@ func file_weir_storage_v1_block_proto_rawDescGZIP() []byte {
 	return file_weir_storage_v1_block_proto_rawDescData
 }
 
-var file_weir_storage_v1_block_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_weir_storage_v1_block_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_weir_storage_v1_block_proto_goTypes = []any{
 	(*Head)(nil),            // 0: weir.storage.v1.Head
 	(*Origin)(nil),          // 1: weir.storage.v1.Origin
 	(*PartEntry)(nil),       // 2: weir.storage.v1.PartEntry
 	(*Minutes)(nil),         // 3: weir.storage.v1.Minutes
 	(*Column)(nil),          // 4: weir.storage.v1.Column
-	(*Part)(nil),            // 5: weir.storage.v1.Part
-	(*Details)(nil),         // 6: weir.storage.v1.Details
-	(*Catalogue)(nil),       // 7: weir.storage.v1.Catalogue
-	(*v1.AuditVerdict)(nil), // 8: weir.v1.AuditVerdict
-	(*v1.AuditDetail)(nil),  // 9: weir.v1.AuditDetail
-	(*v1.RouteSummary)(nil), // 10: weir.v1.RouteSummary
+	(*Networks)(nil),        // 5: weir.storage.v1.Networks
+	(*Part)(nil),            // 6: weir.storage.v1.Part
+	(*Details)(nil),         // 7: weir.storage.v1.Details
+	(*Catalogue)(nil),       // 8: weir.storage.v1.Catalogue
+	(*v1.AuditVerdict)(nil), // 9: weir.v1.AuditVerdict
+	(*v1.AuditDetail)(nil),  // 10: weir.v1.AuditDetail
+	(*v1.RouteSummary)(nil), // 11: weir.v1.RouteSummary
 }
 var file_weir_storage_v1_block_proto_depIdxs = []int32{
 	1,  // 0: weir.storage.v1.Head.origins:type_name -> weir.storage.v1.Origin
-	8,  // 1: weir.storage.v1.Head.verdicts:type_name -> weir.v1.AuditVerdict
+	9,  // 1: weir.storage.v1.Head.verdicts:type_name -> weir.v1.AuditVerdict
 	2,  // 2: weir.storage.v1.Head.parts:type_name -> weir.storage.v1.PartEntry
 	3,  // 3: weir.storage.v1.Head.minutes:type_name -> weir.storage.v1.Minutes
-	4,  // 4: weir.storage.v1.Part.time_deltas:type_name -> weir.storage.v1.Column
-	4,  // 5: weir.storage.v1.Part.ranks:type_name -> weir.storage.v1.Column
-	4,  // 6: weir.storage.v1.Part.sources:type_name -> weir.storage.v1.Column
-	4,  // 7: weir.storage.v1.Part.source_index:type_name -> weir.storage.v1.Column
-	4,  // 8: weir.storage.v1.Part.target_index:type_name -> weir.storage.v1.Column
-	4,  // 9: weir.storage.v1.Part.verdict_index:type_name -> weir.storage.v1.Column
-	9,  // 10: weir.storage.v1.Details.details:type_name -> weir.v1.AuditDetail
-	10, // 11: weir.storage.v1.Catalogue.routes:type_name -> weir.v1.RouteSummary
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	4,  // 4: weir.storage.v1.Networks.pages:type_name -> weir.storage.v1.Column
+	4,  // 5: weir.storage.v1.Part.time_deltas:type_name -> weir.storage.v1.Column
+	4,  // 6: weir.storage.v1.Part.ranks:type_name -> weir.storage.v1.Column
+	4,  // 7: weir.storage.v1.Part.sources:type_name -> weir.storage.v1.Column
+	4,  // 8: weir.storage.v1.Part.source_index:type_name -> weir.storage.v1.Column
+	4,  // 9: weir.storage.v1.Part.target_index:type_name -> weir.storage.v1.Column
+	4,  // 10: weir.storage.v1.Part.verdict_index:type_name -> weir.storage.v1.Column
+	10, // 11: weir.storage.v1.Details.details:type_name -> weir.v1.AuditDetail
+	11, // 12: weir.storage.v1.Catalogue.routes:type_name -> weir.v1.RouteSummary
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_weir_storage_v1_block_proto_init() }
@@ -730,7 +790,7 @@ func file_weir_storage_v1_block_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_storage_v1_block_proto_rawDesc), len(file_weir_storage_v1_block_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

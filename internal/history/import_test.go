@@ -1,0 +1,61 @@
+package history_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/weir/authz"
+	"example.com/weir/internal/history"
+	"example.com/weir/internal/history/block"
+	weirv1 "example.com/weir/proto/weir/v1"
+	"example.com/weir/shadow"
+)
+
+func logAt(times ...int64) history.Log {
+	var log history.Log
+	for _, at := range times {
+		log.Requests = append(log.Requests, block.Request{TimeMs: at, Source: source("192.0.2.9"), Target: "GET - /"})
+	}
+	return log
+}
+
+func (f *fixture) load(log history.Log) *weirv1.ImportRequestsResponse {
+	f.t.Helper()
+	counts, err := f.Import(f.t.Context(), log)
+	require.NoError(f.t, err)
+	return counts
+}
+
+func TestImportLeavesOutWhatWasRecordedOrOutOfRange(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		at := noon - hour
+		f.ingest(batchAt(1, at+500), batchAt(2, at+5000), batchAt(4, at+9000))
+		log := logAt(noon-8*day, at-1000, at, at+2000, at+7000, at+9000, at+20_000, noon+hour)
+		log.WholeSeconds = true
+		require.EqualExportedValues(t, &weirv1.ImportRequestsResponse{Imported: 3, RecordedLive: 3, OutsideRetention: 1, InFuture: 1}, f.load(log))
+		require.Len(t, f.scan("/**")[shadow.ImportedRun], 3)
+		require.True(t, f.coverage().WholeSeconds)
+	})
+}
+
+func TestImportCountsEachRequestOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		at := noon - 3*day
+		require.EqualValues(t, 3, f.load(logAt(at, at, at+1000)).Imported)
+		version := f.coverage().Version
+		require.EqualValues(t, 3, f.load(logAt(at, at, at+1000)).AlreadyImported)
+		require.Equal(t, version, f.coverage().Version)
+		require.EqualValues(t, 2, f.load(logAt(at, at, at+1000, at+1000, at+2000)).Imported, "a longer copy")
+
+		other, named := logAt(at, at+1000), authz.NamedSource("crawler.example")
+		other.Requests[0].Source, other.Requests[1].Source, other.Names = named, named, map[authz.Source]string{named: "crawler.example"}
+		require.EqualValues(t, 2, f.load(other).Imported, "another proxy's log")
+		require.Equal(t, 7, f.total())
+
+		f.ingest(batchAt(1, noon-100))
+		c := f.coverage()
+		require.Equal(t, other.Names, c.Names)
+		require.Equal(t, []shadow.Gap{{FromMs: at + 2000, ToMs: noon - 100}}, c.Holes)
+	})
+}
