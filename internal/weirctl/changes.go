@@ -3,6 +3,7 @@ package weirctl
 import (
 	"context"
 
+	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -14,7 +15,9 @@ type pageFlags struct {
 	Page  string `placeholder:"TOKEN" help:"Go on from an earlier page: its nextPageToken."`
 }
 
-func (f *pageFlags) size() (int32, error) { return parseCount("--limit", f.Limit, maxPageSize) }
+func (f *pageFlags) size() (int32, error) {
+	return ruletext.ParseCount("--limit", f.Limit, maxPageSize)
+}
 
 // offerPage prints the command for the page after this one, if there is one.
 func (s *session) offerPage(token string) {
@@ -53,7 +56,7 @@ func (c *changesCmd) Run(ctx context.Context, s *session) error {
 		for _, change := range list.Changes {
 			revision, detail := "-", change.Detail
 			if change.Revision != 0 {
-				revision = number(change.Revision)
+				revision = ruletext.Number(change.Revision)
 			}
 			if change.Reason != "" && detail != "" {
 				detail += "; "

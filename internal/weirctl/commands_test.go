@@ -42,7 +42,7 @@ func TestLifeOfARule(t *testing.T) {
 	require.Regexp(t, `until .* UTC`, ok(t, lastLine(report)).out)
 	until, err := time.Parse(time.RFC3339, strings.Trim(ok(t, "rule enforce login --for 1d --json").get("enforceUntil"), `"`))
 	require.NoError(t, err)
-	require.WithinDuration(t, time.Now().Add(day), until, time.Minute)
+	require.WithinDuration(t, time.Now().Add(24*time.Hour), until, time.Minute)
 	require.Contains(t, ok(t, "status").out, "login is enforced until")
 
 	ok(t, "rule revert login --reason 'false alarm'")
@@ -252,7 +252,7 @@ func TestImportAndBrowse(t *testing.T) {
 	file := writeLog(t)
 	require.Equal(t, "[81,0]", ok(t, "import --json "+file).get("[imported,alreadyImported]"))
 	require.Contains(t, ok(t, "import "+file).out, "Left out 81: already imported")
-	old := writeFile(t, "old.log", logLine(attacker, time.Now().Add(-30*day), "GET /"))
+	old := writeFile(t, "old.log", logLine(attacker, time.Now().Add(-30*24*time.Hour), "GET /"))
 	require.Contains(t, ok(t, "import "+old).out, "Left out 1: outside retention")
 
 	require.Equal(t, "81", ok(t, "status --json").get("requests"))

@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
-
-var enforceRange = durationRange{time.Second, 10 * time.Second, day}
 
 type ruleEnforceCmd struct {
 	ruleArg
@@ -33,13 +31,13 @@ Examples:
 }
 
 func (c *ruleEnforceCmd) Run(ctx context.Context, s *session) error {
-	seconds, err := enforceRange.parse("--for", c.For)
+	seconds, err := ruletext.Enforcement.Parse("--for", c.For)
 	if err != nil {
 		return err
 	}
 	request := &weirv1.EnforceRuleRequest{Name: c.Name, DurationSec: &seconds, Reason: c.Reason}
 	if c.Revision != nil {
-		if request.Revision, err = parseCount("--revision", *c.Revision, math.MaxInt32); err != nil {
+		if request.Revision, err = ruletext.ParseCount("--revision", *c.Revision, math.MaxInt32); err != nil {
 			return err
 		}
 	}
@@ -64,7 +62,7 @@ func (c *ruleEnforceCmd) Run(ctx context.Context, s *session) error {
 		if enforced(before) {
 			verb = "Renewed"
 		}
-		p.prosef("%s %s, revision %d, for %s: until %s.", verb, rule.Name, rule.Revision, formatSeconds(seconds), formatTime(rule.EnforceUntil, secondLayout))
+		p.prosef("%s %s, revision %d, for %s: until %s.", verb, rule.Name, rule.Revision, ruletext.Seconds(seconds), formatTime(rule.EnforceUntil, secondLayout))
 		p.next("It then returns to shadow by itself. To stop sooner:", s.command("rule", "revert", rule.Name))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -122,9 +123,9 @@ func (c *rulePreviewCmd) Run(ctx context.Context, s *session) error {
 		return nil
 	}
 	args, given := []string{"rule", "update", c.Name}, c.Rule.given()
-	for _, field := range ruleFields {
-		if text := given[field.flag]; text != nil {
-			args = append(args, "--"+field.flag, *text)
+	for _, field := range ruletext.Fields {
+		if text := given[field.Flag]; text != nil {
+			args = append(args, "--"+field.Flag, *text)
 		}
 	}
 	if len(args) == 3 {
@@ -152,7 +153,7 @@ Examples:
 func (c *ruleCurveCmd) Run(ctx context.Context, s *session) error {
 	request := &weirv1.GetCurveRequest{}
 	for _, text := range c.Limits {
-		limit, err := parseCount("--limits", text, authz.MaxRequestsLimit)
+		limit, err := ruletext.ParseCount("--limits", text, authz.MaxRequestsLimit)
 		if err != nil {
 			return err
 		}
@@ -167,7 +168,7 @@ func (c *ruleCurveCmd) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	return s.show(curve, func(p *printer) {
-		p.prosef("History holds %s on %s, from %s.", counted(curve.Matched, "request"), describeRoute(request.Rule), counted(curve.TotalSources, "source"))
+		p.prosef("History holds %s on %s, from %s.", ruletext.Counted(curve.Matched, "request"), describeRoute(request.Rule), ruletext.Counted(curve.TotalSources, "source"))
 		if curve.Matched > 0 {
 			p.section(curveTitle, curveTable(curve, request.Rule))
 		}

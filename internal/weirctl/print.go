@@ -12,7 +12,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -187,28 +186,6 @@ func command(args ...string) string {
 		line += " " + arg
 	}
 	return line
-}
-
-func number[T int | int32 | int64](n T) string { return humanize.Comma(int64(n)) }
-
-// counted gives "1 rule" or "2 rules".
-func counted[T int | int32 | int64](n T, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return number(n) + " " + noun + "s"
-}
-
-// percent never shows some as none, or most as all.
-func percent(part, whole int64) string {
-	share := 100 * float64(part) / float64(max(whole, 1))
-	switch {
-	case part > 0 && share < 0.1:
-		return "<0.1%"
-	case part < whole && share > 99.9:
-		return ">99.9%"
-	}
-	return fmt.Sprintf("%.1f%%", share)
 }
 
 // Times are in UTC, like the report's sentence.

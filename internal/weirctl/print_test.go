@@ -68,8 +68,3 @@ func TestTimelineFitsTheTerminal(t *testing.T) {
 		}
 	}
 }
-
-func TestPercentNeverRoundsToNoneOrAll(t *testing.T) {
-	require.Equal(t, []string{"0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"},
-		[]string{percent(0, 0), percent(1, 1e6), percent(1, 2), percent(1e6-1, 1e6), percent(3, 3)})
-}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -46,13 +47,13 @@ func curveTable(curve *weirv1.Curve, rule *weirv1.Rule) *table {
 	for _, point := range curve.Points {
 		peak = max(peak, point.Affected)
 	}
-	t := newTable(">MAX/"+formatSeconds(rule.GetWindowSec()), ">AFFECTED", ">SHARE", ">SOURCES", "")
+	t := newTable(">MAX/"+ruletext.Seconds(rule.GetWindowSec()), ">AFFECTED", ">SHARE", ">SOURCES", "")
 	for _, point := range curve.Points {
 		drawn := bar(point.Affected, peak, 24)
 		if point.MaxRequests == rule.GetMaxRequests() {
 			drawn = fmt.Sprintf("%-24s ← this rule", drawn)
 		}
-		t.add(number(point.MaxRequests), number(point.Affected), percent(point.Affected, curve.Matched), number(point.Sources), drawn)
+		t.add(ruletext.Number(point.MaxRequests), ruletext.Number(point.Affected), ruletext.Percent(point.Affected, curve.Matched), ruletext.Number(point.Sources), drawn)
 	}
 	return t
 }
@@ -60,7 +61,7 @@ func curveTable(curve *weirv1.Curve, rule *weirv1.Rule) *table {
 func sourceTable(sources []*weirv1.SourceImpact) *table {
 	t := newTable("SOURCE", ">REQUESTS", ">AFFECTED", "FIRST AFFECTED", "LAST AFFECTED")
 	for _, source := range sources {
-		t.add(cmp.Or(source.Source, "(no address)"), number(source.Matched), number(source.Affected),
+		t.add(cmp.Or(source.Source, "(no address)"), ruletext.Number(source.Matched), ruletext.Number(source.Affected),
 			formatTime(source.FirstAffected, minuteLayout), formatTime(source.LastAffected, minuteLayout))
 	}
 	return t
@@ -68,10 +69,10 @@ func sourceTable(sources []*weirv1.SourceImpact) *table {
 
 func (p *printer) liveMarks(r *weirv1.Report) {
 	t := newTable("", ">REQUESTS", ">REPLAY", ">WOULD TOUCH", ">DID TOUCH")
-	t.add("all history", number(r.Matched), number(r.Affected), "-", "-")
+	t.add("all history", ruletext.Number(r.Matched), ruletext.Number(r.Affected), "-", "-")
 	verdict := "No replica has judged traffic by this revision yet, so there are no live marks."
 	if live := r.Live; live != nil {
-		t.add("since "+formatTime(live.Since, minuteLayout), number(live.Matched), number(live.Replayed), number(live.WouldTouch), number(live.DidTouch))
+		t.add("since "+formatTime(live.Since, minuteLayout), ruletext.Number(live.Matched), ruletext.Number(live.Replayed), ruletext.Number(live.WouldTouch), ruletext.Number(live.DidTouch))
 		verdict = live.Sentence
 	}
 	p.section("Replay beside live marks", t)

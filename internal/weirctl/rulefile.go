@@ -16,6 +16,7 @@ import (
 
 	"example.com/weir/authz"
 	"example.com/weir/internal/rulespec"
+	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -58,7 +59,7 @@ func (f *ruleFiles) err() error {
 		return nil
 	}
 	shown := slices.Clone(f.problems[:min(len(f.problems), maxProblems)])
-	return append(shown, fmt.Errorf("%s, so nothing was changed", counted(len(f.problems), "problem")))
+	return append(shown, fmt.Errorf("%s, so nothing was changed", ruletext.Counted(len(f.problems), "problem")))
 }
 
 // read adds a file. Each of its documents is "rules:" and a list, a bare list, or one rule.
@@ -180,10 +181,10 @@ func (e entry) text(list bool) (string, bool) {
 }
 
 // fileFields are the keys of a rule in a file. The name of a field's flag is accepted too.
-var fileFields = append([]ruleField{{"name", "name", (*weirv1.Rule).GetName, func(r *weirv1.Rule, text string) error {
+var fileFields = append([]ruletext.Field{{Key: "name", Flag: "name", Set: func(r *weirv1.Rule, text string) error {
 	r.Name = text
 	return authz.CheckName(text)
-}}}, ruleFields...)
+}}}, ruletext.Fields...)
 
 func (f *ruleFiles) rule(line int, entries []entry) {
 	if entries == nil {
@@ -222,7 +223,7 @@ func (f *ruleFiles) rule(line int, entries []entry) {
 
 func (f *ruleFiles) setField(spec *weirv1.Rule, given map[string]entry, e entry) {
 	key := foldKey(e.key)
-	i := slices.IndexFunc(fileFields, func(field ruleField) bool { return key == foldKey(field.key) || key == foldKey(field.flag) })
+	i := slices.IndexFunc(fileFields, func(field ruletext.Field) bool { return key == foldKey(field.Key) || key == foldKey(field.Flag) })
 	if slices.Contains(serverKeys, key) {
 		f.problemf(e.line, "%s cannot be set from a file: apply never enforces, and the server keeps a rule's state", e.key)
 		return
@@ -230,18 +231,18 @@ func (f *ruleFiles) setField(spec *weirv1.Rule, given map[string]entry, e entry)
 	if i < 0 {
 		var keys []string
 		for _, field := range fileFields {
-			keys = append(keys, field.key)
+			keys = append(keys, field.Key)
 		}
 		f.problemf(e.line, "unknown key %.60q: a rule has %s", e.key, strings.Join(keys, ", "))
 		return
 	}
 	field := fileFields[i]
-	if first, repeated := given[field.key]; repeated {
+	if first, repeated := given[field.Key]; repeated {
 		f.problemf(e.line, "%s is given twice; the first is %s on line %d", e.key, first.key, first.line)
 		return
 	}
-	given[field.key] = e
-	written, ok := e.text(field.key == "exempt")
+	given[field.Key] = e
+	written, ok := e.text(field.Key == "exempt")
 	if !ok {
 		f.problemf(e.line, "%s must be a plain value, or for exempt a list of them", e.key)
 		return
@@ -250,7 +251,7 @@ func (f *ruleFiles) setField(spec *weirv1.Rule, given map[string]entry, e entry)
 	if unit := keyUnit(key); bareNumber.MatchString(text) {
 		text += unit
 	}
-	if refused, ok := errors.AsType[*authz.FieldError](field.set(spec, text)); ok {
+	if refused, ok := errors.AsType[*authz.FieldError](field.Set(spec, text)); ok {
 		f.problemf(e.line, "%v", &authz.FieldError{Field: e.key, Value: written, Problem: refused.Problem})
 	}
 }

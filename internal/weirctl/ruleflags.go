@@ -6,6 +6,7 @@ import (
 
 	"example.com/weir/authz"
 	"example.com/weir/internal/rulespec"
+	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -75,9 +76,9 @@ func (f *ruleFlags) defineUnlimited(name string) (*weirv1.Rule, error) {
 
 func (f *ruleFlags) fill(rule *weirv1.Rule) (*weirv1.Rule, error) {
 	given := f.given()
-	for _, field := range ruleFields {
-		if text := given[field.flag]; text != nil {
-			if err := field.set(rule, *text); err != nil {
+	for _, field := range ruletext.Fields {
+		if text := given[field.Flag]; text != nil {
+			if err := field.Set(rule, *text); err != nil {
 				return nil, asFlagError(err, given)
 			}
 		}
@@ -94,10 +95,10 @@ func asFlagError(err error, given map[string]*string) error {
 	}
 	restated := *refused
 	restated.Problem = strings.NewReplacer("keyBy", "--key-by", "the action", "--action").Replace(refused.Problem)
-	for _, field := range ruleFields {
-		if field.key == refused.Field {
-			restated.Field = "--" + field.flag
-			if text := given[field.flag]; text != nil && field.key != "exempt" {
+	for _, field := range ruletext.Fields {
+		if field.Key == refused.Field {
+			restated.Field = "--" + field.Flag
+			if text := given[field.Flag]; text != nil && field.Key != "exempt" {
 				restated.Value = *text
 			}
 		}

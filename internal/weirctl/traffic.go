@@ -11,10 +11,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
-var lookBackRange = durationRange{time.Second, time.Second, 365 * day}
+var lookBackRange = ruletext.DurationRange{Unit: time.Second, Lowest: time.Second, Highest: 365 * 24 * time.Hour}
 
 type routesCmd struct {
 	Limit     string `default:"30" placeholder:"N" help:"Routes to list, 1 to 1000. The default is 30."`
@@ -31,7 +32,7 @@ Examples:
 }
 
 func (c *routesCmd) Run(ctx context.Context, s *session) error {
-	limit, err := parseCount("--limit", c.Limit, maxPageSize)
+	limit, err := ruletext.ParseCount("--limit", c.Limit, maxPageSize)
 	if err != nil {
 		return err
 	}
@@ -50,10 +51,10 @@ func (c *routesCmd) Run(ctx context.Context, s *session) error {
 		}
 		t := newTable(">REQUESTS", ">SOURCES", ">MAX/SOURCE", ">MAX/ROUTE", "RULES", "ROUTE")
 		for _, route := range list.Routes {
-			t.add(number(route.Requests), number(route.Sources), number(route.PerSource), number(route.PerRoute), orDash(strings.Join(route.Rules, ",")), route.Route)
+			t.add(ruletext.Number(route.Requests), ruletext.Number(route.Sources), ruletext.Number(route.PerSource), ruletext.Number(route.PerRoute), orDash(strings.Join(route.Rules, ",")), route.Route)
 		}
 		if list.OtherRequests > 0 {
-			t.add(number(list.OtherRequests), "", "", "", "", "(other routes)")
+			t.add(ruletext.Number(list.OtherRequests), "", "", "", "", "(other routes)")
 		}
 		p.table(t)
 		p.blank()
@@ -116,7 +117,7 @@ func parseWhen(flag, text string) (*timestamppb.Timestamp, error) {
 			return timestamppb.New(t), nil
 		}
 	}
-	seconds, err := lookBackRange.parse(flag, text)
+	seconds, err := lookBackRange.Parse(flag, text)
 	if err != nil {
 		return nil, fmt.Errorf("%w, or a time with its zone, such as 2026-03-03T02:40:00Z", err)
 	}
@@ -196,7 +197,7 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 	request := &weirv1.GetOverviewRequest{}
 	if c.Span != nil {
 		var err error
-		if request.SpanSec, err = lookBackRange.parse("--span", *c.Span); err != nil {
+		if request.SpanSec, err = lookBackRange.Parse("--span", *c.Span); err != nil {
 			return err
 		}
 	}
@@ -226,7 +227,7 @@ func (c *statusCmd) Run(ctx context.Context, s *session) error {
 func overviewTable(addr string, o *weirv1.Overview, rules []*weirv1.Rule) *table {
 	t := newTable("", "")
 	t.add("policyd", fmt.Sprintf("%s, policy version %d", addr, o.PolicyVersion))
-	t.add("Rules", number(len(rules)))
+	t.add("Rules", ruletext.Number(len(rules)))
 	for _, rule := range rules {
 		if enforced(rule) {
 			t.add("", rule.Name+" is "+describeMode(rule))
@@ -235,9 +236,9 @@ func overviewTable(addr string, o *weirv1.Overview, rules []*weirv1.Rule) *table
 	if o.From != nil {
 		t.add("History", fmt.Sprintf("%s to %s, %s", formatTime(o.From, minuteLayout), formatTime(o.To, minuteLayout), humanize.IBytes(uint64(max(o.HistoryBytes, 0)))))
 	}
-	t.add("Requests", fmt.Sprintf("%s; rules would have touched %s, and did touch %s", number(o.Requests), number(o.WouldTouch), number(o.DidTouch)))
+	t.add("Requests", fmt.Sprintf("%s; rules would have touched %s, and did touch %s", ruletext.Number(o.Requests), ruletext.Number(o.WouldTouch), ruletext.Number(o.DidTouch)))
 	if o.LostRequests > 0 {
-		t.add("Lost", counted(o.LostRequests, "request")+" decided but missing from history")
+		t.add("Lost", ruletext.Counted(o.LostRequests, "request")+" decided but missing from history")
 	}
 	return t
 }
@@ -250,7 +251,7 @@ func (p *printer) replicas(o *weirv1.Overview) {
 	}
 	t := newTable("NAME", "STATE", "PROTECTION", "POLICY", "LAST HEARD", ">AUDIT LAG")
 	for _, replica := range o.Replicas {
-		policy := number(replica.PolicyVersion)
+		policy := ruletext.Number(replica.PolicyVersion)
 		switch {
 		case replica.PolicyVersion == 0:
 			policy = "none"
@@ -258,7 +259,7 @@ func (p *printer) replicas(o *weirv1.Overview) {
 			policy += " (behind)"
 		}
 		t.add(replica.Name, replica.State, replica.Protection, policy, formatTime(replica.LastHeard, secondLayout),
-			formatDuration(time.Duration(replica.AuditLagMs)*time.Millisecond))
+			ruletext.Duration(time.Duration(replica.AuditLagMs)*time.Millisecond))
 	}
 	p.section("Replicas", t)
 }

@@ -1,4 +1,4 @@
-package weirctl
+package ruletext
 
 import (
 	"testing"
@@ -12,7 +12,7 @@ func TestDurationsAsPeopleTypeThem(t *testing.T) {
 		"1s": 1, "60s": 60, "10m": 600, "24h": 86400, "1d": 86400, "1h30m": 5400, "1h 30m": 5400, "1.5h": 5400,
 		"0.1h": 360, ".5m": 30, "10M": 600, " 10 minutes ": 600, "1 Day": 86400, "2000ms": 2, "010s": 10, "1h0m0s": 3600,
 	} {
-		got, err := windowRange.parse("--window", text)
+		got, err := windowRange.Parse("--window", text)
 		require.NoError(t, err, text)
 		require.Equal(t, want, got, text)
 	}
@@ -25,7 +25,7 @@ func TestDurationsAreNeverRoundedOrDefaulted(t *testing.T) {
 		"must be a number and a unit":           {"", "60", "0", "-5s", "s", "1y", "1e3s", "1,5h", "1m30", "1ns"},
 	} {
 		for _, text := range texts {
-			_, err := windowRange.parse("--window", text)
+			_, err := windowRange.Parse("--window", text)
 			require.ErrorContains(t, err, `--window "`+text+`" `+problem)
 		}
 	}
@@ -33,13 +33,13 @@ func TestDurationsAreNeverRoundedOrDefaulted(t *testing.T) {
 
 func TestFormattedDurationsReadBack(t *testing.T) {
 	for seconds := int32(1); seconds <= 86400; seconds += 37 {
-		got, err := windowRange.parse("", formatSeconds(seconds))
+		got, err := windowRange.Parse("", Seconds(seconds))
 		require.NoError(t, err)
 		require.Equal(t, seconds, got)
 	}
-	require.Equal(t, "1s500ms", formatDuration(1500*time.Millisecond))
-	require.Equal(t, "60s", formatDuration(time.Minute))
-	require.Equal(t, "1h1m", formatSeconds(3660))
-	require.Equal(t, "24h", formatDuration(day))
-	require.Equal(t, "7d", formatDuration(7*day))
+	require.Equal(t, "1s500ms", Duration(1500*time.Millisecond))
+	require.Equal(t, "60s", Duration(time.Minute))
+	require.Equal(t, "1h1m", Seconds(3660))
+	require.Equal(t, "24h", Duration(day))
+	require.Equal(t, "7d", Duration(7*day))
 }
