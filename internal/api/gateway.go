@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/grpc-ecosystem/grpc-gateway/v2/utilities"
@@ -74,6 +76,10 @@ func (s *Server) admit(next http.Handler) http.Handler {
 			writeError(w, http.StatusRequestEntityTooLarge, status.Errorf(codes.InvalidArgument, "the body has %d bytes, and may have at most %d", r.ContentLength, limit))
 			return
 		}
+		if decoded, _ := url.QueryUnescape(r.RequestURI); !utf8.ValidString(decoded) {
+			writeError(w, http.StatusBadRequest, status.Error(codes.InvalidArgument, "the path and query must be UTF-8"))
+			return
+		}
 		r.Body = http.MaxBytesReader(w, r.Body, limit)
 		r.Header.Set("Content-Type", "application/json") // curl -d calls its JSON a form.
 		next.ServeHTTP(w, r)
@@ -105,6 +111,20 @@ func writeError(w http.ResponseWriter, code int, cause error) {
 
 // marshaler reads protojson, refusing unknown fields, and writes apijson.
 type marshaler struct{ runtime.JSONPb }
+
+// NewDecoder takes the whole body as one value, so that nothing after it is silently dropped.
+func (m *marshaler) NewDecoder(body io.Reader) runtime.Decoder {
+	return runtime.DecoderFunc(func(value any) error {
+		text, err := io.ReadAll(body)
+		if err != nil || len(text) == 0 {
+			return cmp.Or(err, io.EOF)
+		}
+		if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+			return err
+		}
+		return m.Unmarshal(text, value)
+	})
+}
 
 func (m *marshaler) Marshal(value any) ([]byte, error) {
 	switch value := value.(type) {

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/store"
 )
 
@@ -63,11 +64,8 @@ func (s *Sender) Run(ctx context.Context) error {
 		// A failing database is reported by the store's own loop.
 		if notice, err := s.outbox.ClaimNotice(ctx, lease); err == nil && notice != nil {
 			s.deliver(ctx, notice)
-			continue
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollEvery):
+		} else {
+			clock.Sleep(ctx, pollEvery)
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@
 package policyd
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -48,7 +47,7 @@ type daemon struct {
 
 // Run serves until ctx ends or a part fails.
 func Run(ctx context.Context, config Config) error {
-	if err := cmp.Or(config.checkPlaintext(), config.Checks.Validate()); err != nil {
+	if err := config.checkPlaintext(); err != nil {
 		return err
 	}
 	d := &daemon{config: &config, metrics: prometheus.NewRegistry(), mux: http.NewServeMux()}

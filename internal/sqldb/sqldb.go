@@ -20,8 +20,11 @@ import (
 	_ "modernc.org/sqlite" // Registers the driver.
 )
 
-// poolSize bounds the connections of each pool.
-const poolSize = 8
+// The most connections of each pool. Idle ones are let go, since replicas share PostgreSQL's limit.
+const (
+	readers         = 8
+	postgresWriters = 3
+)
 
 // Config says where the data lives. It is a kong flag group.
 type Config struct {
@@ -84,7 +87,9 @@ func (db *DB) openPostgres(ctx context.Context, address, name string, migrations
 		config.ConnectTimeout = 5 * time.Second
 	}
 	// Two pools, so that slow reads cannot starve a revert.
-	db.Read, db.write = limit(stdlib.OpenDB(*config), poolSize), limit(stdlib.OpenDB(*config), poolSize)
+	db.Read, db.write = limit(stdlib.OpenDB(*config), readers), limit(stdlib.OpenDB(*config), postgresWriters)
+	db.Read.SetConnMaxIdleTime(time.Minute)
+	db.write.SetConnMaxIdleTime(time.Minute)
 	return db.migrate(ctx, name, migrations)
 }
 
@@ -117,7 +122,7 @@ func (db *DB) openSQLite(ctx context.Context, dir, name string, migrations fs.FS
 	if err != nil {
 		return err
 	}
-	if db.Read, err = open("_pragma=query_only(on)", poolSize); err != nil {
+	if db.Read, err = open("_pragma=query_only(on)", readers); err != nil {
 		return err
 	}
 	return db.migrate(ctx, name, migrations)

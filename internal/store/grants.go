@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/clock"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -155,10 +156,8 @@ func (s *Store) Run(ctx context.Context) error {
 			slog.Error("cannot sweep rules; retrying", "error", err)
 		}
 		failing = err != nil
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, wait) {
 			return nil
-		case <-time.After(wait):
 		}
 	}
 }

@@ -40,7 +40,7 @@ func TestEnforceRenewRevert(t *testing.T) {
 			require.Equal(t, version, f.policy().GetVersion())
 			require.Zero(t, f.policy().GetRules()[0].GetGrantVersion())
 		}
-		require.Equal(t, []string{"create", "report-seen", "enforce", "renew", "revert"}, f.actions("login"))
+		require.Equal(t, []string{"create", "report-seen", "enforce", "renew", "revert"}, f.loginActions())
 		f.step(48 * time.Hour)
 		require.Empty(t, f.notices())
 	})
@@ -57,7 +57,7 @@ func TestExpiryNeedsNoSweep(t *testing.T) {
 		require.Nil(t, f.get("login").GetEnforceUntil())
 
 		f.enforce("login", 600)
-		require.Equal(t, []string{"create", "report-seen", "enforce", "expire", "enforce"}, f.actions("login"))
+		require.Equal(t, []string{"create", "report-seen", "enforce", "expire", "enforce"}, f.loginActions())
 		require.Equal(t, []string{store.EventExpired}, f.notices())
 	})
 }
@@ -148,6 +148,6 @@ func TestRunWakesOnOtherProcessesAndOnExpiry(t *testing.T) {
 				require.Fail(t, "no wake-up")
 			}
 		}
-		require.Equal(t, []string{"create", "report-seen", "enforce", "expire"}, f.actions("login"))
+		require.Equal(t, []string{"create", "report-seen", "enforce", "expire"}, f.loginActions())
 	})
 }

@@ -40,7 +40,7 @@ func TestCreateAndDelete(t *testing.T) {
 		require.ErrorIs(t, f.DeleteRule(ctx, ann, "login"), store.ErrNotFound)
 		require.Empty(t, f.policy().GetRules())
 		require.NotEqual(t, rule.GetId(), f.create("login").GetId())
-		require.Equal(t, []string{"create", "delete", "create"}, f.actions("login"))
+		require.Equal(t, []string{"create", "delete", "create"}, f.loginActions())
 	})
 }
 

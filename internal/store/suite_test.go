@@ -106,9 +106,9 @@ func (f *fixture) remaining() time.Duration {
 	return time.Duration(f.policy().GetRules()[0].GetRemainingMs()) * time.Millisecond
 }
 
-// actions is a rule's change log, oldest first.
-func (f *fixture) actions(name string) []string {
-	page, err := f.ListChanges(f.t.Context(), &weirv1.ListChangesRequest{Rule: name})
+// loginActions is the change log of the rule named login, oldest first.
+func (f *fixture) loginActions() []string {
+	page, err := f.ListChanges(f.t.Context(), &weirv1.ListChangesRequest{Rule: "login"})
 	require.NoError(f.t, err)
 	var actions []string
 	for _, change := range page.GetChanges() {

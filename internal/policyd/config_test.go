@@ -1,0 +1,25 @@
+package policyd
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestCredentialsLeaveTheMachineOnlyEncrypted(t *testing.T) {
+	for fix, change := range map[string]func(*Config){
+		"0.0.0.0:8181 in plaintext: pass --tls-cert": func(c *Config) { c.GRPCListen = "0.0.0.0:8181" },
+		":8180 in plaintext: pass --tls-cert":        func(c *Config) { c.HTTPListen = ":8180" },
+		"sslmode=verify-full":                        func(c *Config) { c.Database.URL = "postgres://weir:secret@db.invalid/weir" },
+		"use https://":                               func(c *Config) { c.NotifyURL = "http://chat.invalid/secret" },
+	} {
+		config := Config{GRPCListen: "127.0.0.1:8181", HTTPListen: "localhost:8180"}
+		require.NoError(t, config.checkPlaintext())
+		change(&config)
+		err := config.checkPlaintext()
+		require.ErrorContains(t, err, fix)
+		require.NotContains(t, err.Error(), "secret")
+		config.Mesh.MeshEncrypted = true
+		require.NoError(t, config.checkPlaintext())
+	}
+}
