@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Route is a method, a path template and optionally a host. Build one with ParseRoute.
@@ -47,6 +49,8 @@ func parseTemplate(route string) (Route, error) {
 		return Route{}, fmt.Errorf("must be at most %d bytes", maxRouteBytes)
 	case len(fields) != 2 || !strings.HasPrefix(fields[1], "/"):
 		return Route{}, errors.New(`must be a method and a path, such as "POST /auth/login" or "* /api/**"`)
+	case !utf8.ValidString(route) || strings.ContainsFunc(fields[1], func(c rune) bool { return !unicode.IsPrint(c) }):
+		return Route{}, errors.New("must have no control or invisible characters: percent-encode them")
 	case strings.ContainsAny(fields[1], "?#;"):
 		return Route{}, errors.New("must have no query, fragment or ;parameters, which matching ignores")
 	}

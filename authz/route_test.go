@@ -93,6 +93,8 @@ func TestBadRulesNameTheFieldTheValueAndTheFix(t *testing.T) {
 		`use "GET /users/{id}/x"`:                    {Route: "GET /users/48213/x", MaxRequests: 1},
 		`use {name} for one whole segment`:           {Route: "GET /users/:id", MaxRequests: 1},
 		`or a final ** for any rest`:                 {Route: "GET /**/x", MaxRequests: 1},
+		`"/a\x00" must have no control`:              {Route: "/a\x00", MaxRequests: 1},
+		`"/a\u200b" must have no control`:            {Route: "/a\u200b", MaxRequests: 1},
 		`must have no query`:                         {Route: "GET /a?b=1", MaxRequests: 1},
 		`must be a method and a path`:                {Route: "GET https://example.com/a", MaxRequests: 1},
 		`must start with one method`:                 {Route: "GET,POST /a", MaxRequests: 1},

@@ -3,7 +3,10 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
+	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,6 +34,11 @@ type Client struct {
 
 // Dial prepares a connection that presents token as a bearer token. It connects on first use.
 func (c Client) Dial(addr, token string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	// Given no port, gRPC would try 443.
+	_, port, _ := net.SplitHostPort(strings.TrimPrefix(addr, "dns:///"))
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil && !strings.HasPrefix(addr, "unix:") {
+		return nil, fmt.Errorf("--policyd %q must be policyd's gRPC address as HOST:PORT, such as 127.0.0.1:8181, or unix:PATH", addr)
+	}
 	security := insecure.NewCredentials()
 	if c.PolicydTLS || c.TLS != (ClientTLS{}) {
 		configs, err := c.TLS.Configs()

@@ -77,3 +77,17 @@ func TestASocketIsReplacedOnlyIfNobodyListens(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, second.Close())
 }
+
+// Dial makes no connection, so these addresses are never contacted.
+func TestAnAddressNeedsAPort(t *testing.T) {
+	client := transport.Client{PolicydTLS: true}
+	for _, addr := range []string{"127.0.0.1:8181", "[::1]:8181", "policyd.invalid:443", "dns:///policyd.invalid:8181", "unix:/run/weir.sock"} {
+		conn, err := client.Dial(addr, "")
+		require.NoError(t, err)
+		require.NoError(t, conn.Close())
+	}
+	for _, addr := range []string{"127.0.0.1", "localhost:", "http://localhost:8181", "http://localhost", "localhost:81810"} {
+		_, err := client.Dial(addr, "")
+		require.ErrorContains(t, err, "HOST:PORT", addr)
+	}
+}

@@ -154,15 +154,6 @@ func TestFindingTheServerAndTheToken(t *testing.T) {
 	require.Equal(t, "weirctl rule report login --policyd "+addr, lastLine(created.out))
 }
 
-func TestAddressNeedsAPort(t *testing.T) {
-	for _, addr := range []string{"127.0.0.1:8181", "[::1]:8181", "policyd.example:443", "dns:///policyd.example:8181", "unix:/run/weir.sock"} {
-		require.NoError(t, checkAddress(addr))
-	}
-	for _, addr := range []string{"127.0.0.1", "localhost:", "http://localhost:8181", "http://localhost", "localhost:81810"} {
-		require.ErrorContains(t, checkAddress(addr), "HOST:PORT", addr)
-	}
-}
-
 func TestReplayAndSuggestNeedNoServer(t *testing.T) {
 	t.Setenv("WEIR_POLICYD", testenv.Addr(t))
 	t.Setenv("WEIR_ADMIN_TOKEN_FILE", "missing")

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -59,24 +57,12 @@ func (s *session) token() (token, from string, err error) {
 	return "", "", nil
 }
 
-// checkAddress refuses a URL, and a host with no port, for which gRPC would try 443.
-func checkAddress(addr string) error {
-	_, port, _ := net.SplitHostPort(strings.TrimPrefix(addr, "dns:///"))
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil && !strings.HasPrefix(addr, "unix:") {
-		return fmt.Errorf("--policyd %q must be policyd's gRPC address as HOST:PORT, such as %s, or unix:PATH", addr, defaultPolicyd)
-	}
-	return nil
-}
-
 // connect dials on first use, so that commands on files need neither a server nor a token.
 func (s *session) connect() error {
 	if s.conn != nil {
 		return nil
 	}
 	addr := s.Server.address()
-	if err := checkAddress(addr); err != nil {
-		return err
-	}
 	token, from, err := s.token()
 	if err != nil {
 		return fmt.Errorf("admin token: %w", err)
