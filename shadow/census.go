@@ -8,15 +8,55 @@ import (
 	"example.com/weir/authz"
 )
 
-// census counts a route's requests by source.
+const (
+	censusPartBits = 6
+	censusBacklog  = 32 << 10
+)
+
+// census counts a route's requests by source. A table of a million sources misses the cache on most
+// lookups, so it is split into parts that fit, and each part counts a backlog of requests at a time.
 type census struct {
 	matched, addressless int64
-	sources              table[int64]
+	parts                [1 << censusPartBits]censusPart
+}
+
+type censusPart struct {
+	backlog []authz.Source
+	counts  table[int64]
+}
+
+func (c *census) part(source authz.Source) *censusPart {
+	return &c.parts[mix(uint64(source))>>(64-censusPartBits)]
 }
 
 func (c *census) read(s *stretch) {
 	c.matched += int64(len(s.source))
-	c.addressless += tally(&c.sources, s.source)
+	for _, source := range s.source {
+		if source == authz.NoSource {
+			c.addressless++
+			continue
+		}
+		p := c.part(source)
+		if p.backlog = append(p.backlog, source); len(p.backlog) == censusBacklog {
+			p.settled()
+		}
+	}
+}
+
+// settled counts the backlog, and returns the counts.
+func (p *censusPart) settled() *table[int64] {
+	tally(&p.counts, p.backlog)
+	p.backlog = p.backlog[:0]
+	return &p.counts
+}
+
+func (c *census) requestsOf(source authz.Source) int64 { return c.part(source).settled().get(source) }
+
+func (c *census) sources() (n int64) {
+	for i := range c.parts {
+		n += int64(c.parts[i].settled().len)
+	}
+	return n
 }
 
 // heaviest lists the n sources with the most requests that the rule counts.
@@ -27,9 +67,11 @@ func (c *census) heaviest(n int, rule *authz.Rule) []slot[int64] {
 // counted yields the sources that the rule does not exempt.
 func (c *census) counted(rule *authz.Rule) iter.Seq2[authz.Source, int64] {
 	return func(yield func(authz.Source, int64) bool) {
-		for source, requests := range c.sources.all() {
-			if rule.Applies(source) && !yield(source, requests) {
-				return
+		for i := range c.parts {
+			for source, requests := range c.parts[i].settled().all() {
+				if rule.Applies(source) && !yield(source, requests) {
+					return
+				}
 			}
 		}
 	}

@@ -71,7 +71,8 @@ func TestCurveEqualsModel(t *testing.T) {
 		require.EqualValues(t, 2000, curve.GetMatched())
 		points := curve.GetPoints()
 		for _, p := range points {
-			require.Equal(t, modelRejections(history, keyBy, p.GetMaxRequests(), 5*second), []int64{p.GetAffected(), p.GetSources()}, "seed %d, %v", seed, p)
+			expected := modelRejections(history, keyBy, p.GetMaxRequests(), 5*second)
+			require.Equal(t, expected, []int64{p.GetAffected(), p.GetSources()}, "seed %d, %v", seed, p)
 		}
 		require.Positive(t, points[0].GetAffected())
 		require.Zero(t, points[len(points)-1].GetAffected())
@@ -137,9 +138,8 @@ func TestSuggestionEqualsModel(t *testing.T) {
 			sizes := slices.Sorted(maps.Values(buckets))
 			p99 := sizes[int(math.Ceil(float64(99*len(sizes))/100))-1]
 			require.Equal(t, max(3*int32(p99), c.floor), c.limit, "seed %d", seed)
-			require.Equal(t,
-				append([]int64{int64(len(sizes)), p99}, modelRejections(history, keyBy, c.limit, windowMs)...),
-				[]int64{c.basis.GetBuckets(), c.basis.GetP99(), c.basis.GetAffected(), c.basis.GetSources()}, "seed %d", seed)
+			expected := append([]int64{int64(len(sizes)), p99}, modelRejections(history, keyBy, c.limit, windowMs)...)
+			require.Equal(t, expected, []int64{c.basis.GetBuckets(), c.basis.GetP99(), c.basis.GetAffected(), c.basis.GetSources()}, "seed %d", seed)
 		}
 	}
 }

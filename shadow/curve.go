@@ -47,7 +47,7 @@ func Curve(ctx context.Context, history History, request *weirv1.GetCurveRequest
 	if err != nil {
 		return nil, err
 	}
-	return &weirv1.Curve{Matched: c.matched, TotalSources: int64(c.sources.len), Points: t.points()}, nil
+	return &weirv1.Curve{Matched: c.matched, TotalSources: c.sources(), Points: t.points()}, nil
 }
 
 // CheckCurve returns the error that Curve would give for an invalid request, without reading history.

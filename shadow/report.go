@@ -3,6 +3,7 @@ package shadow
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -66,7 +67,7 @@ func (r *replay) run(ctx context.Context, history History, progress func(float64
 		return err
 	}
 	r.unsettled = lostRequests(before.Gaps) != lostRequests(r.coverage.Gaps) ||
-		before.FromMs != r.coverage.FromMs && len(r.coverage.TrimmedRuns) > len(before.TrimmedRuns)
+		slices.ContainsFunc(r.coverage.TrimmedRuns, func(run int64) bool { return !slices.Contains(before.TrimmedRuns, run) })
 
 	covered, _ := r.survey.totals()
 	if !before.empty() {
@@ -116,7 +117,7 @@ func (r *replay) report() *weirv1.Report {
 	}
 	for _, s := range worst {
 		report.TopSources = append(report.TopSources, &weirv1.SourceImpact{
-			Source: r.coverage.name(s.source), Matched: r.census.sources.get(s.source), Affected: s.value.count,
+			Source: r.coverage.name(s.source), Matched: r.census.requestsOf(s.source), Affected: s.value.count,
 			FirstAffected: timestamp(s.value.firstMs), LastAffected: timestamp(s.value.lastMs),
 		})
 	}

@@ -112,6 +112,16 @@ func TestTopSources(t *testing.T) {
 	require.Equal(t, []string{"crawler.example.net 50 45 44", "198.18.0.29 30 25 0", "198.18.0.28 29 24 0"}, rows)
 }
 
+func TestLongBlocksAndManySources(t *testing.T) {
+	history := lastWeek().send(1, client(0), noon-hour, 0, 70_000)
+	for n := range 40_000 {
+		history.send(1, client(n+1), noon, 0, 1+n%2)
+	}
+	got := report(t, history, loginRule(1))
+	require.Equal(t, []int64{130_000, 89_999, 20_001, 70_000}, []int64{got.GetMatched(), got.GetAffected(), got.GetSources(), got.GetTopSources()[0].GetMatched()})
+	require.EqualValues(t, 40_001, suggest(t, history, &weirv1.SuggestRequest{Route: "/**"}).GetTotalSources())
+}
+
 func TestWarnings(t *testing.T) {
 	healthy := func() *memory { return lastWeek().send(1, client(1), noon, 0, 9) }
 	require.Empty(t, report(t, healthy(), loginRule(5)).GetWarnings())
@@ -224,7 +234,7 @@ func TestScanErrorIsNoReport(t *testing.T) {
 	require.ErrorIs(t, err, broken)
 }
 
-func TestGapFoundDuringTheScanIsNoDisagreement(t *testing.T) {
+func TestLossDuringTheScanIsNoDisagreement(t *testing.T) {
 	history, rule := flood(t, 0)
 	history.requests = slices.Delete(history.requests, 100, 110)
 	route, err := authz.ParseRoute(rule.GetRoute(), "")
@@ -235,6 +245,14 @@ func TestGapFoundDuringTheScanIsNoDisagreement(t *testing.T) {
 	}}, rule)
 	require.Equal(t, shadow.Unknown, got.GetLive().GetAgreement())
 	require.EqualValues(t, 10, got.GetLive().GetLostRequests())
+
+	history, rule = flood(t, 0)
+	history.coverage.TrimmedRuns = []int64{7}
+	got = report(t, scripted{history, func(visit func(*shadow.Block) error) error {
+		history.requests, history.coverage.TrimmedRuns = history.requests[50:], []int64{1}
+		return history.Scan(t.Context(), route, visit)
+	}}, rule)
+	require.Equal(t, shadow.Unknown, got.GetLive().GetAgreement())
 }
 
 func TestMemoryDoesNotGrowWithRestarts(t *testing.T) {

@@ -41,7 +41,7 @@ func Suggest(ctx context.Context, history History, request *weirv1.SuggestReques
 		return nil, err
 	}
 	s := &weirv1.Suggestion{
-		Route: rule.Route.String(), WindowSec: rule.WindowSec, Matched: p.census.matched, TotalSources: int64(p.census.sources.len),
+		Route: rule.Route.String(), WindowSec: rule.WindowSec, Matched: p.census.matched, TotalSources: p.census.sources(),
 		Warnings: trafficWarnings(rule, &coverage, &p.census),
 	}
 	s.PerSource, s.PerRoute = p.load.limits()

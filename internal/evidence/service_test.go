@@ -253,6 +253,7 @@ func TestNewRulesDoNotQueueAheadOfACaller(t *testing.T) {
 		f.report(f.admin)
 		require.Equal(f, scanTime, time.Since(began))
 		time.Sleep(time.Hour)
+		synctest.Wait()
 		require.Less(f, f.history.scans, 10)
 	})
 }
