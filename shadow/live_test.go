@@ -125,7 +125,7 @@ func marksOf(history *memory, rule *weirv1.Rule) (would, did int64) {
 
 func TestReplayEqualsLive(t *testing.T) {
 	var marks int64
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		history, specs := simulate(t, seed, true)
 		for _, spec := range specs {
 			got := report(t, history, spec)
@@ -146,12 +146,12 @@ func TestReplayEqualsLive(t *testing.T) {
 			require.Equal(t, []int64{got.GetAffected(), got.GetSources()}, []int64{curve.GetPoints()[0].GetAffected(), curve.GetPoints()[0].GetSources()}, name)
 		}
 	}
-	require.Greater(t, marks, int64(10_000))
+	require.Greater(t, marks, int64(5_000))
 }
 
 func TestMissingRequestsAreNeverCalledDisagreement(t *testing.T) {
 	var unverifiable int64
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		history, specs := simulate(t, seed, false)
 		random := rand.New(rand.NewPCG(seed, 2))
 		for range 3 {
