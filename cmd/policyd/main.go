@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 
+	"example.com/weir/internal/backup"
 	"example.com/weir/internal/cli"
 	"example.com/weir/internal/policyd"
 )
@@ -11,9 +12,15 @@ import (
 func main() {
 	var flags struct {
 		policyd.Config
+		backup.Flags
 		cli.Logging
 		cli.VersionFlag
 	}
 	cli.Parse("policyd", "Keeps Weir's rules and traffic history, and serves the API.", &flags)
-	cli.Serve(flags.Logging, func(ctx context.Context) error { return policyd.Run(ctx, flags.Config) })
+	cli.Serve(flags.Logging, func(ctx context.Context) error {
+		if flags.Flags != (backup.Flags{}) {
+			return flags.Run(ctx, flags.Database)
+		}
+		return policyd.Run(ctx, flags.Config)
+	})
 }

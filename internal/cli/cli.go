@@ -2,11 +2,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -14,8 +16,16 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Version is set by the linker in release builds.
-var Version = "dev"
+// Version is set by the linker in release builds. Otherwise it is the module's version, if Go
+// recorded one, or "dev".
+var Version string
+
+func init() {
+	if info, ok := debug.ReadBuildInfo(); ok && Version == "" && info.Main.Version != "(devel)" {
+		Version = strings.TrimPrefix(info.Main.Version, "v")
+	}
+	Version = cmp.Or(Version, "dev")
+}
 
 // Options make every flag a WEIR_* variable too. A flag with the tag secret:"" can also be read from
 // the file that WEIR_*_FILE names.

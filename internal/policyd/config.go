@@ -17,6 +17,8 @@ type Config struct {
 	HTTPListen string `name:"http-listen" default:"127.0.0.1:8180" placeholder:"ADDR" help:"Address of the JSON API, /healthz, /readyz and /metrics (default: ${default})."`
 	NotifyURL  string `name:"notify-url" secret:"" placeholder:"URL" help:"Post here when enforcement is about to end, and when it has. A Slack incoming webhook works."`
 
+	MetricsListen string `placeholder:"ADDR" help:"Also serve /healthz, /readyz and /metrics here, without TLS, for probes that have no client certificate."`
+
 	Database sqldb.Config   `embed:"" group:"Storage"`
 	History  history.Config `embed:"" group:"Storage"`
 	Redis    audit.Redis    `embed:"" group:"Audit stream"`
@@ -25,6 +27,8 @@ type Config struct {
 	APIKey     string              `name:"api-key" secret:"" group:"Security" placeholder:"SECRET" help:"Secret of the API key named default. Without it, one is generated as api-key in --data-dir."`
 	TLS        transport.ServerTLS `embed:"" group:"Security"`
 	Mesh       transport.Mesh      `embed:"" group:"Security"`
+
+	Webhooks WebhookConfig `embed:"" group:"Webhooks" prefix:"webhook-"`
 
 	AuthzListen string              `name:"authz-listen" group:"One-process mode" placeholder:"ADDR" help:"Also answer Envoy's checks, here. No extauthz or Redis is then needed."`
 	Checks      dataplane.Config    `embed:"" group:"One-process mode"`

@@ -57,7 +57,7 @@ func Run(ctx context.Context, config Config) error {
 			_ = closePart()
 		}
 	}()
-	for _, step := range []func(context.Context) error{d.listen, d.openStore, d.addNotifier, d.openHistory, d.addAPI, d.addChecks} {
+	for _, step := range []func(context.Context) error{d.listen, d.restore, d.openStore, d.addNotifier, d.openHistory, d.addAPI, d.addWebhooks, d.addChecks} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -117,7 +117,9 @@ func (d *daemon) openStore(ctx context.Context) (err error) {
 	}
 	d.closers = append(d.closers, d.store.Close)
 	d.tasks = append(d.tasks, d.store.Run)
-	d.serveStatus()
+	if err := d.serveStatus(); err != nil {
+		return err
+	}
 	d.apiKey, err = seedCredentials(ctx, d.store, d.config)
 	return err
 }

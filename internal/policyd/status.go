@@ -10,17 +10,34 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"example.com/weir/internal/store"
+	"example.com/weir/internal/transport"
 )
 
 // probeTimeout bounds the database reads behind /readyz and /metrics.
 const probeTimeout = 2 * time.Second
 
 // serveStatus adds the pages that need no token.
-func (d *daemon) serveStatus() {
+func (d *daemon) serveStatus() error {
 	d.metrics.MustRegister(storeMetrics{d.store})
-	d.mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
-	d.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	d.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+	d.addStatusPages(d.mux)
+	if d.config.MetricsListen == "" {
+		return nil
+	}
+	listener, err := d.bind("--metrics-listen", &d.config.MetricsListen)
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	d.addStatusPages(mux)
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	d.tasks = append(d.tasks, func(ctx context.Context) error { return transport.ServeHTTP(ctx, server, listener) })
+	return nil
+}
+
+func (d *daemon) addStatusPages(mux *http.ServeMux) {
+	mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
 		defer cancel()
 		if _, err := d.store.PolicyVersion(ctx); err != nil {

@@ -1,0 +1,34 @@
+package policyd
+
+import (
+	"context"
+
+	"example.com/weir/internal/backup"
+	"example.com/weir/internal/clock"
+	"example.com/weir/internal/store"
+)
+
+// restore puts an archive from --restore in place. Its rules come back in shadow, since they may have
+// been reverted after it was made.
+func (d *daemon) restore(ctx context.Context) error {
+	if d.config.Database.URL != "" {
+		return nil
+	}
+	return backup.Finish(d.config.Database.DataDir, func() error {
+		restored, err := store.Open(ctx, d.config.Database, store.Options{Now: clock.Now})
+		if err != nil {
+			return err
+		}
+		defer restored.Close()
+		rules, err := restored.ListEnforced(ctx)
+		if err != nil {
+			return err
+		}
+		for _, rule := range rules {
+			if _, err := restored.RevertRule(ctx, store.Edit{Actor: "weir", Reason: "restored from a backup"}, rule.GetName()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
