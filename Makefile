@@ -8,7 +8,11 @@ GOLANGCI_LINT_BIN ?= golangci-lint
 PKG ?= ./...
 TESTFLAGS ?=
 
-.PHONY: build run test lint generate clean
+# What `make dist` builds, as in: make dist VERSION=1.2.3 PLATFORMS=linux/amd64
+VERSION ?= 0.0.0-dev
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+.PHONY: build run test lint generate dist clean
 
 # Builds extauthz, policyd and weirctl into bin/.
 build:
@@ -22,7 +26,7 @@ run: build
 
 # Results are never cached, because Go cannot see the binaries that tests start. Vet runs in lint.
 test:
-	@scripts/tools envoy redis-server postgres chromium helm etcd kube-apiserver
+	@scripts/tools envoy redis-server postgres chromium helm etcd kube-apiserver kubectl prometheus
 	go test -race -count=1 -vet=off -timeout 15m $(TESTFLAGS) $(PKG)
 
 # golangci-lint includes go vet and gofmt.
@@ -35,7 +39,13 @@ lint:
 generate:
 	@scripts/tools buf
 	env $(BUF_BIN) generate
+	scripts/sync-chart
+
+# Writes static archives, the packaged chart and their checksums into dist/.
+dist:
+	@scripts/tools helm
+	scripts/dist '$(VERSION)' dist $(PLATFORMS)
 
 # Leaves weir-data/, which holds the rules and history of `make run`.
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools
