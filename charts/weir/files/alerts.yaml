@@ -1,0 +1,70 @@
+# Prometheus rules. The chart replaces SELECTOR with the label matchers of its own targets.
+groups:
+  - name: weir
+    rules:
+      - alert: WeirEnforcementEnding
+        expr: max by (namespace, rule) (weir_rule_enforce_until_seconds{SELECTOR}) - time() < 300
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} returns to shadow in {{ $value | humanizeDuration }}.
+          description: If the limit is still needed, renew it with `weirctl rule enforce {{ $labels.rule }}`.
+      - alert: WeirPolicyStale
+        # A replica with protection off has no such series. One that never had a policy reports 0.
+        expr: time() - weir_policy_last_success_timestamp_seconds{SELECTOR} > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} has had no policy from policyd for five minutes."
+          description: New rules and reverts do not reach it, and enforcement still ends on time. Its log has the cause.
+      - alert: WeirAuditLoss
+        expr: |-
+          sum by (namespace) (increase(weir_audit_dropped_requests_total{SELECTOR}[10m])) > 0
+          or max by (namespace) (weir_history_lost_requests{SELECTOR})
+            > max by (namespace) (weir_history_lost_requests{SELECTOR} offset 10m)
+        labels: {severity: warning}
+        annotations:
+          summary: Requests were judged but not recorded.
+          description: Reports will name the gap. Check Redis and policyd.
+      - alert: WeirAuditStalled
+        expr: |-
+          sum by (namespace, job) (rate(weir_audit_send_failures_total{SELECTOR}[2m])) > 0
+          or sum by (namespace, job) (rate(weir_audit_consume_failures_total{SELECTOR}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} cannot move the audit through Redis."
+          description: Requests go unrecorded once the buffers are full.
+      - alert: WeirDeadLetters
+        expr: max by (namespace, webhook) (weir_webhook_dead_letters{SELECTOR}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Webhook {{ $labels.webhook }} has {{ $value }} events that could not be delivered.
+          description: Fix the cause and redrive them before their payloads are erased.
+      - alert: WeirWebhookKeyWrong
+        expr: weir_webhook_key_ok{SELECTOR} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} lacks the webhook key or signing secret of its database."
+          description: Restore the credentials that the database was used with.
+      - alert: WeirWindowsEvicted
+        expr: sum by (namespace, rule) (rate(weir_window_evictions_total{SELECTOR}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} is forgetting live clients for lack of memory.
+          description: Raise extauthz.memoryBudgetMiB, or shorten the rule's window.
+      - alert: WeirDatabaseDown
+        expr: weir_database_up{SELECTOR} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} cannot read its database."
+          description: Rules cannot be changed or reverted, and webhooks are answered with 503.
+      - alert: WeirChecksDown
+        expr: absent(weir_rules{SELECTOR})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No extauthz replica is up.
+          description: Envoy serves every request without limits, and webhooks are answered with 503.

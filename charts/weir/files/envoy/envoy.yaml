@@ -1,0 +1,195 @@
+# Envoy with Weir in front of one application. `make run` and the tests run this very file, with
+# only its addresses changed. docs/envoy.md explains how to add the same to your own Envoy.
+
+static_resources:
+  listeners:
+    - name: ingress
+      # Use 0.0.0.0 to accept other machines.
+      address: {socket_address: {address: 127.0.0.1, port_value: 10000}}
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: ingress
+                # Weir counts by the connection's peer whatever this says. Behind a load balancer,
+                # name the balancer in extauthz's --trusted-proxies.
+                use_remote_address: true
+                # For a peer on loopback, Envoy would append this machine's own address, which Weir
+                # would take for the client. The route below appends the real peer instead.
+                skip_xff_append: true
+                upgrade_configs:
+                  - upgrade_type: websocket
+
+                route_config:
+                  request_headers_to_add:
+                    - header: {key: x-forwarded-for, value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"}
+                  virtual_hosts:
+                    - name: app
+                      domains: ["*"]
+                      routes:
+                        # Everything under /hooks/ is a webhook. Weir answers these itself and delivers
+                        # them later, so the route forwards nothing: if Weir is down, or does not know
+                        # the path, the provider gets a 503 and tries again.
+                        - match: {path_separated_prefix: /hooks, case_sensitive: false}
+                          direct_response: &unavailable {status: 503}
+                          typed_per_filter_config: &guarded
+                            envoy.filters.http.ext_authz:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              disabled: true
+                            weir.webhooks:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              check_settings: {}
+                        # Its other spellings, which an application might take for /hooks/: with doubled
+                        # or encoded slashes, backslashes, dot segments, ;parameters or encoded letters.
+                        - match:
+                            safe_regex:
+                              regex: '(?i)(\C*(/|\\|%2f|%5c)((\.|%2e){1,2}|(\.|%2e){0,2}(;|%3b)\C*))?(/|\\|%2f|%5c)+(h|%[46]8)(o|%[46]f){2}(k|%[46]b|%e2%84%aa)(s|%[57]3)((/|\\|%2f|%5c|;|%3b)\C*)?'
+                          direct_response: *unavailable
+                          typed_per_filter_config: *guarded
+                        - match: {prefix: /}
+                          route: {cluster: app}
+
+                http_filters:
+                  - name: envoy.filters.http.ext_authz
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      transport_api_version: V3
+                      grpc_service:
+                        envoy_grpc: {cluster_name: weir}
+                        # A delay rule holds a check for up to 5 s. Other checks answer at once.
+                        timeout: 6s
+                      # If Weir is down, slow or overloaded, requests are served.
+                      failure_mode_allow: true
+                      # Weir reads only these, so cookies and credentials never reach it. The method,
+                      # host and path are always sent. Add the header of --client-ip-header, if set.
+                      allowed_headers:
+                        patterns:
+                          - exact: x-forwarded-for
+                          - exact: content-type
+                          - exact: user-agent
+                          - exact: x-request-id
+                  # The same service, for webhook routes only: with the body, and the provider's headers.
+                  - name: weir.webhooks
+                    disabled: true
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      stat_prefix: webhooks
+                      transport_api_version: V3
+                      grpc_service:
+                        envoy_grpc: {cluster_name: weir}
+                        # Up to 5 s for a delay rule, and 5 s to store the event.
+                        timeout: 11s
+                        # Lets Weir turn a body away before receiving it, when its memory is full.
+                        initial_metadata: [{key: x-weir-body-bytes, value: "%BYTES_RECEIVED%"}]
+                      status_on_error: {code: ServiceUnavailable}
+                      with_request_body:
+                        # One byte more than the largest maxBodyBytes of your webhooks. Weir never
+                        # verifies a body that was cut short: it answers 413, and records that.
+                        max_request_bytes: 1048577
+                        allow_partial_message: true
+                        pack_as_bytes: true
+                      disallowed_headers:
+                        patterns:
+                          - exact: cookie
+                          - exact: authorization
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+                # JSON under Istio's key names, which `weirctl replay` reads.
+                access_log:
+                  - name: envoy.access_loggers.stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        json_format:
+                          start_time: "%START_TIME%"
+                          method: "%REQ(:METHOD)%"
+                          authority: "%REQ(:AUTHORITY)%"
+                          # Without the query string, which may hold secrets.
+                          path: "%PATH(NQ:PATH)%"
+                          protocol: "%PROTOCOL%"
+                          response_code: "%RESPONSE_CODE%"
+                          response_flags: "%RESPONSE_FLAGS%"
+                          bytes_received: "%BYTES_RECEIVED%"
+                          bytes_sent: "%BYTES_SENT%"
+                          duration: "%DURATION%"
+                          downstream_remote_address: "%DOWNSTREAM_REMOTE_ADDRESS%"
+                          x_forwarded_for: "%REQ(X-FORWARDED-FOR)%"
+                          user_agent: "%REQ(USER-AGENT)%"
+                          request_id: "%REQ(X-REQUEST-ID)%"
+                          upstream_host: "%UPSTREAM_HOST%"
+                          # Set when the request exceeded a rule, in shadow or enforced.
+                          rule: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:rule)%"
+                          action: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:action)%"
+                          enforced: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:enforced)%"
+
+  clusters:
+    - name: weir
+      # For a host name, such as a headless Service, use STRICT_DNS.
+      type: STATIC
+      connect_timeout: 1s
+      load_assignment:
+        cluster_name: weir
+        endpoints:
+          - lb_endpoints:
+              # One line for each extauthz replica.
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9191}}}
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              # Releases the checks that are already waiting on a replica that hangs.
+              connection_keepalive: {interval: 1s, timeout: 2s}
+      # Checks past these limits fail open, for every rule. Each replica holds at most 512 delayed
+      # checks (--max-held), so keep the limits well above 512 times the replicas.
+      circuit_breakers:
+        thresholds:
+          - max_requests: 16384
+            max_pending_requests: 16384
+      # Takes a replica that hangs or is stopping out of use, so that no new request waits on it.
+      health_checks:
+        - grpc_health_check: {}
+          interval: 0.5s
+          no_traffic_interval: 0.5s
+          timeout: 1s
+          unhealthy_threshold: 2
+          healthy_threshold: 1
+      common_lb_config:
+        # With no healthy replica, fail open at once. By default Envoy would try them all the same.
+        healthy_panic_threshold: {value: 0}
+        # Act on a change of health at once, not up to a second later.
+        update_merge_window: 0s
+
+    - name: app
+      type: LOGICAL_DNS
+      dns_lookup_family: ALL
+      connect_timeout: 5s
+      load_assignment:
+        cluster_name: app
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8080}}}
+      # Delayed requests are released in bursts, which Envoy's default of 1024 would answer with 503.
+      circuit_breakers:
+        thresholds:
+          - max_pending_requests: 16384
+
+# The expression for /hooks/ is larger than the 100 that Envoy allows by default.
+layered_runtime:
+  layers:
+    - name: static
+      static_layer: {re2.max_program_size.error_level: 300}
+
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 50000
+
+# Unauthenticated, and able to stop Envoy: keep it on loopback.
+admin:
+  address: {socket_address: {address: 127.0.0.1, port_value: 9901}}

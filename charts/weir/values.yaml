@@ -1,0 +1,156 @@
+# An unknown key, or values that contradict each other, stop the install with the reason.
+
+image:
+  # No image is published. Build the Dockerfile, and push it or load it into the cluster's nodes.
+  # "localhost/" keeps a node from fetching a stranger's image of the same name.
+  repository: localhost/weir
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+mesh:
+  # Whose configuration the notes print: envoy, istio, envoy-gateway or contour.
+  type: envoy
+  # Says that a mesh encrypts all of these pods' connections, so that credentials may go without TLS.
+  encrypted: false
+
+credentials:
+  # Your own Secret, with admin-token, api-key, webhook-key, webhook-signing-secret and, for the
+  # chart's Redis, redis-password. Otherwise one is generated at install, and kept for good.
+  # Set it under Argo CD or `helm template`, which cannot read back what was generated.
+  existingSecret: ""
+
+# TLS for policyd and the chart's Redis.
+tls:
+  # false needs mesh.encrypted.
+  enabled: true
+  # Also require client certificates.
+  mutual: false
+  # Raise this to replace the generated CA and certificates, which last ten years.
+  generation: 1
+  # Your own Secrets, each with tls.crt, tls.key and ca.crt from one CA, as cert-manager writes them.
+  # redis is needed with the chart's Redis, and client with mutual.
+  existingSecrets:
+    policyd: ""
+    redis: ""
+    client: ""
+
+extauthz:
+  # Ignored under autoscaling.
+  replicas: 2
+  # on, shadow or "off". Quote on and off in a file: YAML reads them as booleans.
+  protection: "on"
+  # CIDRs of the load balancers in front of Envoy, whose x-forwarded-for is believed.
+  trustedProxies: []
+  # Another header in which trusted proxies name the client.
+  clientIPHeader: ""
+  # The pod requests this much memory and a quarter more, and is limited to the same.
+  memoryBudgetMiB: 256
+  # A request. There is no CPU limit, because throttling would delay every check.
+  cpu: 250m
+  # How long a stopping pod keeps answering while Envoy forgets it. The grace period follows.
+  drainDelaySeconds: 10
+  # A Secret whose keys are the names that `weirctl webhook create --secret` takes.
+  webhookSecret: ""
+  # Checks carry no credential of Weir's, and are plaintext unless this Secret (tls.crt, tls.key) is named.
+  tls:
+    existingSecret: ""
+    # Require Envoy's client certificate, signed by the Secret's ca.crt.
+    mutual: false
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 8
+    targetCPUPercent: 70
+  extraArgs: []
+  extraEnv: []
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+policyd:
+  # More than one needs postgres.existingSecret.
+  replicas: 1
+  # The limit. Half is requested.
+  memoryMiB: 1024
+  cpu: 250m
+  # Past this the oldest history is dropped. A request takes about 5 bytes.
+  historyMaxGiB: 4
+  # A Secret whose key url receives notifications, such as a Slack incoming webhook.
+  notifySecret: ""
+  # SQLite's volume. It outlives `helm uninstall`.
+  persistence:
+    # At least twice historyMaxGiB and one more, since a backup or restore makes a copy.
+    sizeGiB: 10
+    # The default is the cluster's.
+    storageClass: ""
+    existingClaim: ""
+  extraArgs: []
+  extraEnv: []
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+postgres:
+  # A Secret whose key url is postgres://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full. It replaces SQLite.
+  existingSecret: ""
+  # A Secret whose ca.crt signed the server's certificate, if a public CA did not.
+  caSecret: ""
+
+redis:
+  # How much audit waits while policyd is away. The memory of the chart's Redis follows.
+  streamSizeMiB: 128
+  # Your own Redis, instead of the chart's.
+  external:
+    # Such as rediss://HOST:6379, without a password.
+    url: ""
+    # A Secret with the key password.
+    passwordSecret: ""
+    # A Secret with ca.crt, if a public CA did not sign the server's certificate.
+    caSecret: ""
+    # A Secret with tls.crt and tls.key, if Redis requires a client certificate.
+    clientSecret: ""
+  # Redis 7 or later, with sh and redis-cli.
+  image: redis:7.2-alpine
+  cpu: 50m
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# For every pod. On OpenShift, which picks the ids, set the three of them to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+clusterDomain: cluster.local
+
+# Each list holds NetworkPolicy peers. Redis admits only extauthz and policyd.
+networkPolicy:
+  enabled: true
+  # Your Envoy pods. Empty admits every pod, and whoever can send checks can use up a client's limit.
+  checksFrom: []
+  # Who may reach policyd's API and panel besides extauthz. `kubectl port-forward` needs no entry.
+  apiFrom: []
+  # Your Prometheus. Empty admits every pod.
+  metricsFrom: []
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # Added to all three, for your Prometheus's selectors.
+  labels: {}
