@@ -28,6 +28,25 @@ static_resources:
                     - name: app
                       domains: ["*"]
                       routes:
+                        # Everything under /hooks/ is a webhook. Weir answers these itself and delivers
+                        # them later, so the route forwards nothing: if Weir is down, or does not know
+                        # the path, the provider gets a 503 and tries again.
+                        - match: {path_separated_prefix: /hooks, case_sensitive: false}
+                          direct_response: &unavailable {status: 503}
+                          typed_per_filter_config: &guarded
+                            envoy.filters.http.ext_authz:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              disabled: true
+                            weir.webhooks:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              check_settings: {}
+                        # Its other spellings, which an application might take for /hooks/: with doubled
+                        # or encoded slashes, backslashes, dot segments, ;parameters or encoded letters.
+                        - match:
+                            safe_regex:
+                              regex: '(?i)(\C*(/|\\|%2f|%5c)((\.|%2e){1,2}|(\.|%2e){0,2}(;|%3b)\C*))?(/|\\|%2f|%5c)+(h|%[46]8)(o|%[46]f){2}(k|%[46]b|%e2%84%aa)(s|%[57]3)((/|\\|%2f|%5c|;|%3b)\C*)?'
+                          direct_response: *unavailable
+                          typed_per_filter_config: *guarded
                         - match: {prefix: /}
                           route: {cluster: app}
 
@@ -50,6 +69,30 @@ static_resources:
                           - exact: content-type
                           - exact: user-agent
                           - exact: x-request-id
+                  # The same service, for webhook routes only: with the body, and the provider's headers.
+                  - name: weir.webhooks
+                    disabled: true
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      stat_prefix: webhooks
+                      transport_api_version: V3
+                      grpc_service:
+                        envoy_grpc: {cluster_name: weir}
+                        # Up to 5 s for a delay rule, and 5 s to store the event.
+                        timeout: 11s
+                        # Lets Weir turn a body away before receiving it, when its memory is full.
+                        initial_metadata: [{key: x-weir-body-bytes, value: "%BYTES_RECEIVED%"}]
+                      status_on_error: {code: ServiceUnavailable}
+                      with_request_body:
+                        # One byte more than the largest maxBodyBytes of your webhooks. Weir never
+                        # verifies a body that was cut short: it answers 413, and records that.
+                        max_request_bytes: 1048577
+                        allow_partial_message: true
+                        pack_as_bytes: true
+                      disallowed_headers:
+                        patterns:
+                          - exact: cookie
+                          - exact: authorization
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -133,6 +176,12 @@ static_resources:
       circuit_breakers:
         thresholds:
           - max_pending_requests: 16384
+
+# The expression for /hooks/ is larger than the 100 that Envoy allows by default.
+layered_runtime:
+  layers:
+    - name: static
+      static_layer: {re2.max_program_size.error_level: 300}
 
 overload_manager:
   resource_monitors:

@@ -19,6 +19,7 @@ type Client struct {
 	weirv1.TrafficServiceClient
 	weirv1.KeyServiceClient
 	weirv1.PolicyServiceClient
+	weirv1.WebhookServiceClient
 
 	Conn *grpc.ClientConn
 
@@ -38,6 +39,7 @@ func (r *Rig) Client(policyd *Policyd, token string) *Client {
 		TrafficServiceClient:  weirv1.NewTrafficServiceClient(conn),
 		KeyServiceClient:      weirv1.NewKeyServiceClient(conn),
 		PolicyServiceClient:   weirv1.NewPolicyServiceClient(conn),
+		WebhookServiceClient:  weirv1.NewWebhookServiceClient(conn),
 		Conn:                  conn,
 		rig:                   r,
 		httpURL:               policyd.HTTPURL,

@@ -20,6 +20,8 @@ const (
 const (
 	ScopePolicy  = "policy"
 	ScopeWebhook = "webhook"
+	// ScopeTask lets an application register the task ids that it expects webhooks for.
+	ScopeTask = "task"
 )
 
 // Caller is an authenticated credential. The zero value may do nothing.

@@ -25,6 +25,7 @@ import (
 	"example.com/weir/internal/clock"
 	"example.com/weir/internal/policysync"
 	"example.com/weir/internal/transport"
+	"example.com/weir/internal/webhook/guard"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -60,13 +61,17 @@ func Serve(ctx context.Context, config Config, deps Deps) error {
 		Replica: cmp.Or(config.Replica, hostname, "extauthz"), Protection: config.Protection,
 		NowMs: now, BufferBytes: int64(config.MemoryBudget / 8), Metrics: deps.Metrics,
 	})
+	webhooks := guard.New(guard.Config{
+		Secrets: config.WebhookSecrets, Policyd: weirv1.NewIngestServiceClient(deps.Policyd),
+		BodyBytes: int64(config.MemoryBudget / 16), Metrics: deps.Metrics,
+	})
 	service := extauthz.NewService(extauthz.Config{
-		NowMs: now, Journal: recorder, Metrics: deps.Metrics, WindowBytes: int64(config.MemoryBudget / 2),
+		NowMs: now, Journal: recorder, Guard: webhooks, Metrics: deps.Metrics, WindowBytes: int64(config.MemoryBudget / 2),
 		TrustedProxies: trusted, ClientIPHeader: strings.ToLower(config.ClientIPHeader),
 		MaxHeld: config.MaxHeld, SampleRate: config.SampleRate,
 	})
 
-	var options []grpc.ServerOption
+	options := []grpc.ServerOption{grpc.InTapHandle(webhooks.Admit)}
 	if deps.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(deps.TLS)))
 	}
@@ -86,10 +91,11 @@ func Serve(ctx context.Context, config Config, deps Deps) error {
 		}
 	})
 	if config.Protection != "off" {
+		background.Go(func() { webhooks.Run(running) })
 		background.Go(func() {
 			policysync.Follow(running, policysync.Config{
 				Client: weirv1.NewPolicyServiceClient(deps.Policyd), NowMs: now, Apply: service.SetPolicy,
-				ShadowOnly: config.Protection == "shadow", Metrics: deps.Metrics,
+				ApplyWebhooks: webhooks.SetRoutes, ShadowOnly: config.Protection == "shadow", Metrics: deps.Metrics,
 			})
 		})
 	}

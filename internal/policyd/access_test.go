@@ -60,6 +60,7 @@ func TestEveryCallAdmitsOnlyItsRoles(t *testing.T) {
 	reader := create(`{"name":"reader","role":"read-only"}`)
 	edge := create(`{"name":"edge"}`)
 	hooks := create(`{"name":"hooks","scopes":["webhook"]}`)
+	tasks := create(`{"name":"tasks","scopes":["task"]}`)
 	revoked := create(`{"name":"gone","role":"admin"}`)
 	s.admin("POST /v1/keys/gone/revoke", "")
 	s.admin("POST /v1/rules", loginRule)
@@ -84,7 +85,8 @@ func TestEveryCallAdmitsOnlyItsRoles(t *testing.T) {
 		{"unknown token", "guess", only(), codes.Unauthenticated, http.StatusUnauthorized},
 		{"revoked token", revoked, only(), codes.Unauthenticated, http.StatusUnauthorized},
 		{"policy key", edge, only("GetPolicy"), codes.PermissionDenied, http.StatusForbidden},
-		{"webhook key", hooks, only(), codes.PermissionDenied, http.StatusForbidden},
+		{"webhook key", hooks, only("IngestWebhooks"), codes.PermissionDenied, http.StatusForbidden},
+		{"task key", tasks, only("ExpectWebhookTasks"), codes.PermissionDenied, http.StatusForbidden},
 		{"read-only token", reader, reads, codes.PermissionDenied, http.StatusForbidden},
 		{"admin", adminToken, func(string) bool { return true }, codes.OK, 0},
 	} {

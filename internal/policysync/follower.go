@@ -35,6 +35,8 @@ type Config struct {
 	NowMs func() int64
 	// Apply receives each new set of rules, from one goroutine at a time. Version 0 is none.
 	Apply func(version int64, grants []authz.Grant)
+	// ApplyWebhooks, if set, receives the webhook routes of each new policy, just before Apply.
+	ApplyWebhooks func([]*weirv1.Webhook)
 	// ShadowOnly ignores every grant.
 	ShadowOnly bool
 	Metrics    prometheus.Registerer
@@ -52,6 +54,9 @@ type follower struct {
 // Follow long-polls until ctx ends. Any failure keeps the rules in hand, except a refused API key,
 // which drops them.
 func Follow(ctx context.Context, config Config) {
+	if config.ApplyWebhooks == nil {
+		config.ApplyWebhooks = func([]*weirv1.Webhook) {}
+	}
 	with := promauto.With(config.Metrics)
 	f := &follower{
 		Config: config,
@@ -109,6 +114,7 @@ func (f *follower) poll(ctx context.Context) (reason string, err error) {
 	case code == codes.Unauthenticated || code == codes.PermissionDenied:
 		if f.ledger.version != 0 {
 			f.ledger.drop()
+			f.ApplyWebhooks(nil)
 			f.Apply(0, nil)
 		}
 		return "refused", err
@@ -123,6 +129,7 @@ func (f *follower) poll(ctx context.Context) (reason string, err error) {
 	} else if err != nil {
 		return "broken", err
 	}
+	f.ApplyWebhooks(policy.GetWebhooks())
 	f.Apply(f.ledger.version, f.ledger.grants())
 	slog.Info("policy applied", "version", f.ledger.version, "rules", len(f.ledger.rules))
 	return "", nil

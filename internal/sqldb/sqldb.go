@@ -30,6 +30,8 @@ const (
 type Config struct {
 	DataDir string `name:"data-dir" default:"weir-data" placeholder:"DIR" help:"Directory for SQLite files and generated credentials (default: ${default})."`
 	URL     string `name:"database-url" secret:"" placeholder:"URL" help:"PostgreSQL URL. Without it, data is kept in SQLite under --data-dir."`
+	// ZeroDeleted makes SQLite overwrite what is deleted.
+	ZeroDeleted bool `kong:"-"`
 }
 
 // PlaintextHosts lists the PostgreSQL servers that URL would let a connection reach without TLS.
@@ -69,7 +71,7 @@ func Open(ctx context.Context, config Config, name string, migrations fs.FS) (*D
 	if db.Postgres {
 		err = db.openPostgres(ctx, config.URL, name, migrations)
 	} else {
-		err = db.openSQLite(ctx, config.DataDir, name, migrations)
+		err = db.openSQLite(ctx, config, name, migrations)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the %s database: %w", name, err), db.Close())
@@ -93,8 +95,8 @@ func (db *DB) openPostgres(ctx context.Context, address, name string, migrations
 	return db.migrate(ctx, name, migrations)
 }
 
-func (db *DB) openSQLite(ctx context.Context, dir, name string, migrations fs.FS) error {
-	path, err := filepath.Abs(filepath.Join(dir, name+".db"))
+func (db *DB) openSQLite(ctx context.Context, config Config, name string, migrations fs.FS) error {
+	path, err := filepath.Abs(filepath.Join(config.DataDir, name+".db"))
 	if err != nil {
 		return err
 	}
@@ -118,7 +120,8 @@ func (db *DB) openSQLite(ctx context.Context, dir, name string, migrations fs.FS
 		return limit(pool, size), nil
 	}
 	db.write, err = open("_txlock=immediate&_pragma=auto_vacuum(incremental)&_pragma=journal_mode(wal)"+
-		"&_pragma=synchronous(full)&_pragma=foreign_keys(on)&_pragma=journal_size_limit(67108864)", 1)
+		"&_pragma=synchronous(full)&_pragma=foreign_keys(on)&_pragma=journal_size_limit(67108864)"+
+		fmt.Sprintf("&_pragma=secure_delete(%t)", config.ZeroDeleted), 1)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,8 @@ const (
 // Edit says who makes a change and why, for the change log.
 type Edit struct{ Actor, Reason string }
 
-func (e Edit) check() error {
+// Check refuses a reason that the change log would not take.
+func (e Edit) Check() error {
 	if utf8.RuneCountInString(e.Reason) > maxReasonChars || !utf8.ValidString(e.Reason) || strings.ContainsFunc(e.Reason, unicode.IsControl) {
 		return &authz.FieldError{Field: "reason", Value: e.Reason, Problem: fmt.Sprintf("must be one line of at most %d characters", maxReasonChars)}
 	}
@@ -44,18 +45,22 @@ func ruleChange(rule *weirv1.Rule, action, detail string) *weirv1.Change {
 	return &weirv1.Change{Kind: "rule", Name: rule.GetName(), Revision: rule.GetRevision(), Action: action, Detail: detail}
 }
 
+// Page reads the paging fields of a list that goes down by row number.
+func Page(pageSize int32, token string) (size int, before int64, err error) {
+	size, before = int(cmp.Or(pageSize, defaultPageSize)), math.MaxInt64
+	if token != "" {
+		if before, err = strconv.ParseInt(token, 10, 64); err != nil {
+			return 0, 0, &authz.FieldError{Field: "pageToken", Value: token, Problem: "must be the nextPageToken of an earlier answer"}
+		}
+	}
+	return size, before, authz.CheckRange("pageSize", int64(size), 1, maxPageSize)
+}
+
 // ListChanges reads a page of the change log, newest first.
 func (s *Store) ListChanges(ctx context.Context, req *weirv1.ListChangesRequest) (*weirv1.ListChangesResponse, error) {
-	size := int(cmp.Or(req.GetPageSize(), defaultPageSize))
-	if err := authz.CheckRange("pageSize", int64(size), 1, maxPageSize); err != nil {
+	size, before, err := Page(req.GetPageSize(), req.GetPageToken())
+	if err != nil {
 		return nil, err
-	}
-	before := int64(math.MaxInt64)
-	if token := req.GetPageToken(); token != "" {
-		var err error
-		if before, err = strconv.ParseInt(token, 10, 64); err != nil {
-			return nil, &authz.FieldError{Field: "pageToken", Value: token, Problem: "must be the nextPageToken of an earlier answer"}
-		}
 	}
 	filter, args := "", []any{before, size + 1}
 	if name := req.GetRule(); name != "" {

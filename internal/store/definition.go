@@ -41,18 +41,26 @@ func patch(old *weirv1.Rule, req *weirv1.UpdateRuleRequest) (*weirv1.Rule, error
 	if slices.Contains(paths, "action") && !strings.EqualFold(given.GetAction(), old.GetAction()) {
 		next.DelayMs, next.BlockSec = 0, 0 // These belonged to the old action.
 	}
-	for _, path := range paths {
-		switch field := ruleFields.ByName(protoreflect.Name(path)); {
-		case field == nil:
-			return nil, &authz.FieldError{Field: "updateMask", Value: path, Problem: "must name a field of a rule, such as max_requests"}
-		case given.ProtoReflect().Has(field):
-			next.ProtoReflect().Set(field, given.ProtoReflect().Get(field))
-		default:
-			next.ProtoReflect().Clear(field)
-		}
+	if err := copyFields(next.ProtoReflect(), given.ProtoReflect(), paths, "a rule, such as max_requests"); err != nil {
+		return nil, err
 	}
 	next.Name = old.GetName()
 	return tidy(next)
+}
+
+// copyFields makes the fields that an update mask names the same in next as in given.
+func copyFields(next, given protoreflect.Message, paths []string, example string) error {
+	for _, path := range paths {
+		switch field := next.Descriptor().Fields().ByName(protoreflect.Name(path)); {
+		case field == nil:
+			return &authz.FieldError{Field: "updateMask", Value: path, Problem: "must name a field of " + example}
+		case given.Has(field):
+			next.Set(field, given.Get(field))
+		default:
+			next.Clear(field)
+		}
+	}
+	return nil
 }
 
 // describe puts a definition in words, and differences the change from one to another, which is

@@ -107,8 +107,8 @@ func tidyKey(req *weirv1.CreateKeyRequest) (*weirv1.Key, error) {
 		scopes = []string{access.ScopePolicy}
 	}
 	for _, scope := range scopes {
-		if scope != access.ScopePolicy && scope != access.ScopeWebhook {
-			return nil, &authz.FieldError{Field: "scopes", Value: scope, Problem: "must be policy or webhook"}
+		if scope != access.ScopePolicy && scope != access.ScopeWebhook && scope != access.ScopeTask {
+			return nil, &authz.FieldError{Field: "scopes", Value: scope, Problem: "must be policy, webhook or task"}
 		}
 	}
 	return &weirv1.Key{Name: req.GetName(), Role: string(role), Scopes: scopes}, nil

@@ -39,7 +39,11 @@ func (s *Store) Policy(ctx context.Context) (*weirv1.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy := &weirv1.Policy{Version: st.version, Rules: make([]*weirv1.PolicyRule, len(rows))}
+	webhooks, err := s.webhooksSince(ctx, st.version)
+	if err != nil {
+		return nil, err
+	}
+	policy := &weirv1.Policy{Version: st.version, Webhooks: webhooks.inPolicy, Rules: make([]*weirv1.PolicyRule, len(rows))}
 	entries := make([]weirv1.PolicyRule, len(rows))
 	for i, r := range rows {
 		entry := &entries[i]

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -55,6 +56,8 @@ type Store struct {
 	options Options
 	clock   grantClock
 	cache   policyCache
+
+	webhooks atomic.Pointer[webhookSet]
 
 	mu      sync.Mutex
 	version int64         // The last one announced.
@@ -138,7 +141,7 @@ func (t *txn) exec(ctx context.Context, query string, args ...any) error {
 
 // write runs body once grants that have run out are ended, so that body sees true rows.
 func (s *Store) write(ctx context.Context, edit Edit, body func(*txn) error) error {
-	if err := edit.check(); err != nil {
+	if err := edit.Check(); err != nil {
 		return err
 	}
 	t := &txn{edit: edit, options: s.options}

@@ -25,7 +25,7 @@ Examples:
 type keyCreateCmd struct {
 	Name  string   `arg:"" help:"A name for the key. The change log shows it."`
 	Role  string   `default:"api" placeholder:"api|admin|read-only" help:"An API key for extauthz (the default), or a token for a person."`
-	Scope []string `placeholder:"policy|webhook" help:"What an API key may do. The default is policy."`
+	Scope []string `placeholder:"policy|webhook|task" help:"What an API key may do. The default is policy."`
 	reasonFlag
 }
 

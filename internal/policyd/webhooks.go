@@ -1,0 +1,59 @@
+package policyd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"strings"
+
+	"example.com/weir/internal/cli"
+	"example.com/weir/internal/clock"
+	"example.com/weir/internal/webhook/queue"
+	"example.com/weir/internal/webhook/service"
+)
+
+// WebhookConfig is the flags of the webhook queue.
+type WebhookConfig struct {
+	Key            string `secret:"" placeholder:"SECRET" help:"Encrypts payloads: 32 characters or more, the same on every replica. Without it, one is generated as webhook-key in --data-dir."`
+	SigningSecret  string `secret:"" placeholder:"SECRET" help:"Signs deliveries: whsec_ and base64, the same on every replica. Without it, one is generated as webhook-signing-secret in --data-dir."`
+	ReplaceSecrets bool   `help:"Make this policyd's key and signing secret the ones that every replica must have. Events queued under another key become dead letters."`
+}
+
+// addWebhooks leaves rate limiting up even if the webhook secrets cannot be saved, as on a read-only disk.
+func (d *daemon) addWebhooks(ctx context.Context) (err error) {
+	config := d.config.Webhooks
+	options := queue.Options{Routes: d.store.WebhookRoutes, ReplaceSecrets: config.ReplaceSecrets, Now: clock.Now, Metrics: d.metrics}
+	key, keyErr := d.keep(config.Key, "webhook-key", queue.NewKey)
+	signing, signingErr := d.keep(config.SigningSecret, "webhook-signing-secret", queue.NewSigningSecret)
+	if err := cmp.Or(keyErr, signingErr); err != nil {
+		options.NoSecrets = queue.SecretsError("policyd has no webhook secrets: set WEIR_WEBHOOK_KEY and WEIR_WEBHOOK_SIGNING_SECRET, since it cannot keep its own in --data-dir: " + err.Error())
+	} else if options.Secrets, err = queue.ParseSecrets(key, signing); err != nil {
+		return err
+	}
+	events, err := queue.Open(ctx, d.config.Database, options)
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, events.Close)
+	d.tasks = append(d.tasks, events.Run)
+	service.Register(d.api, d.store, events)
+	return nil
+}
+
+// keep takes the secret that was given, or else the one in the data directory, or else generates it there.
+func (d *daemon) keep(given, name string, generate func() string) (string, error) {
+	if given = strings.TrimSpace(given); given != "" {
+		return given, nil
+	}
+	file := filepath.Join(d.config.Database.DataDir, name)
+	secret, err := cli.ReadSecret(file)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return secret, err
+	}
+	secret = generate()
+	slog.Info("generating a webhook secret; back it up with the database", "file", file)
+	return secret, save(file, secret)
+}

@@ -1,0 +1,70 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"example.com/weir/authz"
+	"example.com/weir/internal/cli"
+	"example.com/weir/internal/webhook"
+)
+
+// Secrets says where providers' secrets are. It is a kong flag group.
+type Secrets struct {
+	Dir string `name:"webhook-secrets-dir" placeholder:"DIR" help:"Directory of webhook secrets: a file for each name, with one secret a line. A variable WEIR_WEBHOOK_SECRET_<NAME> serves too."`
+}
+
+// Check refuses a directory that is not one.
+func (s Secrets) Check() error {
+	if info, err := os.Stat(s.Dir); s.Dir != "" && (err != nil || !info.IsDir()) {
+		return fmt.Errorf("--webhook-secrets-dir %q must be a directory", s.Dir)
+	}
+	return nil
+}
+
+// Keys reads the named secrets for a contract. It returns those that are usable even if others are
+// not. The error holds no part of a secret.
+func (s Secrets) Keys(contract *webhook.Contract, names []string) ([]webhook.Key, error) {
+	var keys []webhook.Key
+	var problems []error
+	for _, name := range names {
+		text, err := s.read(name)
+		problems = append(problems, err)
+		for line := range strings.Lines(text) {
+			if line = strings.TrimSpace(line); line == "" {
+				continue
+			}
+			if key, err := contract.Key(line); err != nil {
+				problems = append(problems, fmt.Errorf("the secret %s %w", name, err))
+			} else {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys, errors.Join(problems...)
+}
+
+// read follows links, as Kubernetes mounts secrets through them. A valid name has no separator and
+// no leading dot, so it stays in the directory.
+func (s Secrets) read(name string) (string, error) {
+	if authz.CheckName(name) != nil {
+		return "", errors.New("a secret's name must be a plain file name")
+	}
+	variable := "WEIR_WEBHOOK_SECRET_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(name))
+	fromVariable := strings.TrimSpace(os.Getenv(variable))
+	fromFile, err := "", fs.ErrNotExist
+	if s.Dir != "" {
+		fromFile, err = cli.ReadSecret(filepath.Join(s.Dir, name))
+	}
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+		return fromFile + "\n" + fromVariable, err
+	case fromVariable == "":
+		return "", fmt.Errorf("the secret %s is missing: put it in a file of that name in --webhook-secrets-dir, or in %s", name, variable)
+	}
+	return fromVariable, nil
+}

@@ -1,0 +1,55 @@
+package guard
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"example.com/weir/authz"
+	"example.com/weir/internal/webhook"
+)
+
+// route is a webhook route with this process's keys for it.
+type route struct {
+	*webhook.Route
+	keys    atomic.Pointer[[]webhook.Key]
+	problem string // With its secrets, as last logged.
+	tally   *tally
+}
+
+// table finds the route of a request. It is immutable.
+type table struct {
+	routes  []*route // The most specific first.
+	matcher *authz.Matcher
+	// starts holds the first byte of each route's path, after the slash.
+	starts [256]bool
+}
+
+func newTable(routes []*route) *table {
+	slices.SortStableFunc(routes, func(a, b *route) int {
+		return cmp.Or(cmp.Compare(strings.Count(a.Path, "{"), strings.Count(b.Path, "{")), cmp.Compare(b.Host, a.Host))
+	})
+	t := &table{routes: routes}
+	matches := make([]authz.Route, len(routes))
+	for i, r := range routes {
+		matches[i] = r.Match
+		t.starts[(r.Place().Path() + "/")[1]] = true
+	}
+	t.matcher = authz.NewMatcher(matches)
+	return t
+}
+
+// find spares most requests the matcher: their path starts with another letter, and has one reading.
+func (t *table) find(target []byte) *route {
+	path := target[bytes.IndexByte(target, '/')+1:]
+	if len(path) == 0 || !t.starts[path[0]] && bytes.IndexByte(path, ' ') < 0 {
+		return nil
+	}
+	var scratch [4]int32
+	if found := t.matcher.Match(scratch[:], target); len(found) > 0 {
+		return t.routes[found[0]]
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"example.com/weir/internal/clock"
+	"example.com/weir/internal/webhook"
+)
+
+const (
+	sweepEvery = 2 * time.Second
+	// scrubEvery bounds how long an erased payload lingers, encrypted, in SQLite's log.
+	scrubEvery = 30 * time.Second
+	// sweepStep is the most rows of one write, so that events can be stored in between.
+	sweepStep = 500
+
+	// Rejected and observed events are only notes: each route keeps its latest few, for a while.
+	keepNotes = 7 * 24 * time.Hour
+	maxNotes  = 10_000
+)
+
+func (q *Queue) maintain(ctx context.Context) {
+	var scrubbed time.Time
+	for failing := false; clock.Sleep(ctx, sweepEvery); {
+		err := q.sweep(ctx)
+		if err == nil && time.Since(scrubbed) >= scrubEvery {
+			scrubbed, err = time.Now(), q.scrub(ctx)
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			slog.Warn("cannot erase old webhooks", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+func (q *Queue) scrub(ctx context.Context) error {
+	if !q.erased.Swap(false) {
+		return nil
+	}
+	err := q.db.Scrub(ctx)
+	if err != nil {
+		q.erased.Store(true)
+	}
+	return err
+}
+
+// sweep erases payloads past their route's maximum age, and forgets what need not be remembered.
+func (q *Queue) sweep(ctx context.Context) error {
+	routes, err := q.Routes(ctx)
+	if err != nil {
+		return err
+	}
+	var names []string // Deleted routes too.
+	var name string
+	if err := each(ctx, q.db.Read, []any{&name}, func() { names = append(names, name) }, "SELECT DISTINCT route FROM webhook_counts"); err != nil {
+		return err
+	}
+	now := q.Now().UnixMilli()
+	drain := func(change func(*txn, string) int64, selection string, args ...any) {
+		if err == nil {
+			err = q.drain(ctx, change, selection, args...)
+		}
+	}
+	for _, name := range names {
+		maxAge := webhook.DefaultMaxAge
+		if route := routes[name]; route != nil {
+			maxAge = route.MaxAge()
+		}
+		drain(q.expire, "SELECT event FROM webhook_payloads WHERE route = $1 AND received_at <= $2 LIMIT $3", name, now-maxAge.Milliseconds(), sweepStep)
+		for _, state := range []string{Rejected, Observed} {
+			drain(forget, "SELECT seq FROM webhook_events WHERE state = $1 AND route = $2 ORDER BY seq DESC LIMIT $3 OFFSET $4", state, name, sweepStep, maxNotes)
+		}
+	}
+	drain(forget, "SELECT seq FROM webhook_events WHERE forget_at <= $1 AND NOT EXISTS (SELECT 1 FROM webhook_payloads WHERE event = seq) LIMIT $2", now, sweepStep)
+	drain(func(t *txn, _ string) int64 {
+		return t.exec("DELETE FROM webhook_tasks WHERE id IN (SELECT id FROM webhook_tasks WHERE expires_at <= $1 LIMIT $2)", now, sweepStep)
+	}, "SELECT expires_at FROM webhook_tasks WHERE expires_at <= $1 LIMIT 1", now)
+	return err
+}
+
+// drain applies change, write by write, to the list of the numbers that a query selects, until it
+// selects none. It takes no lock if there are none to begin with.
+func (q *Queue) drain(ctx context.Context, change func(t *txn, list string) int64, selection string, args ...any) error {
+	var n int64
+	more := false
+	err := each(ctx, q.db.Read, []any{&n}, func() { more = true }, selection, args...)
+	for more && err == nil {
+		err = q.write(ctx, func(t *txn) error {
+			var numbers []int64
+			t.each([]any{&n}, func() { numbers = append(numbers, n) }, selection, args...)
+			more = len(numbers) > 0 && change(t, list(numbers)) > 0
+			return nil
+		})
+	}
+	return err
+}
+
+func (q *Queue) expire(t *txn, seqs string) int64 {
+	q.erased.Store(true)
+	t.exec("UPDATE webhook_events SET state = 'dead', due_at = NULL, cause = 'not delivered within the maximum age' WHERE state <> 'dead' AND seq IN " + seqs)
+	return t.exec("DELETE FROM webhook_payloads WHERE event IN " + seqs)
+}
+
+func forget(t *txn, seqs string) int64 {
+	t.exec("DELETE FROM webhook_attempts WHERE event IN " + seqs)
+	t.exec("DELETE FROM webhook_fingerprints WHERE event IN " + seqs)
+	return t.exec("DELETE FROM webhook_events WHERE seq IN " + seqs)
+}

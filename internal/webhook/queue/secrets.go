@@ -1,0 +1,72 @@
+package queue
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"strings"
+)
+
+const (
+	minKeyChars     = 32
+	signingPrefix   = "whsec_"
+	minSigningBytes = 24
+)
+
+// Secrets are what every policyd on one database must share.
+type Secrets struct {
+	key, signing  []byte
+	signingSecret string
+}
+
+// NewKey generates a key for payloads.
+func NewKey() string { return rand.Text() + rand.Text() }
+
+// NewSigningSecret generates a Standard Webhooks secret.
+func NewSigningSecret() string {
+	random := make([]byte, sha256.Size)
+	_, _ = rand.Read(random) // It never fails.
+	return signingPrefix + base64.StdEncoding.EncodeToString(random)
+}
+
+// ParseSecrets checks the key that encrypts payloads and the secret that signs deliveries.
+func ParseSecrets(key, signingSecret string) (*Secrets, error) {
+	if len(key) < minKeyChars {
+		return nil, fmt.Errorf("WEIR_WEBHOOK_KEY has %d characters, and must have at least %d: try `openssl rand -base64 32`", len(key), minKeyChars)
+	}
+	encoded, ok := strings.CutPrefix(signingSecret, signingPrefix)
+	signing, err := base64.StdEncoding.DecodeString(encoded)
+	if !ok || err != nil || len(signing) < minSigningBytes {
+		return nil, fmt.Errorf("WEIR_WEBHOOK_SIGNING_SECRET must be %s and then at least %d bytes in base64", signingPrefix, minSigningBytes)
+	}
+	return &Secrets{[]byte(key), signing, signingSecret}, nil
+}
+
+func mac(key []byte, text string, rest []byte) []byte {
+	h := hmac.New(sha256.New, key)
+	h.Write([]byte(text))
+	h.Write(rest)
+	return h.Sum(nil)
+}
+
+// checks identify the secrets without giving them away.
+func (s *Secrets) checks() (key, signing string) {
+	return hex.EncodeToString(mac(s.key, "check", nil)), hex.EncodeToString(mac(s.signing, "check", nil))
+}
+
+// cipher has a key for each event, which ties a payload to its row and keeps random nonces safe.
+func (s *Secrets) cipher(eventID string) cipher.AEAD {
+	block, _ := aes.NewCipher(mac(s.key, "payload "+eventID, nil)) // The size is right.
+	aead, _ := cipher.NewGCMWithRandomNonce(block)                 // The block is AES.
+	return aead
+}
+
+// sign returns a Standard Webhooks signature.
+func (s *Secrets) sign(id, timestamp string, body []byte) string {
+	return "v1," + base64.StdEncoding.EncodeToString(mac(s.signing, id+"."+timestamp+".", body))
+}

@@ -1,0 +1,84 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"example.com/weir/internal/webhook"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// Stats returns a route's counts, as of one instant.
+func (q *Queue) Stats(ctx context.Context, route string) (*weirv1.WebhookStats, error) {
+	totals := map[string]int64{}
+	var name string
+	var n int64
+	err := each(ctx, q.db.Read, []any{&name, &n}, func() { totals[name] = n }, `SELECT name, total FROM webhook_counts WHERE route = $1
+		UNION ALL SELECT state, COUNT(*) FROM webhook_events WHERE state IN ('received', 'processing', 'dead') AND route = $1 GROUP BY state`, route)
+	stats := &weirv1.WebhookStats{
+		Name: route, Accepted: totals[string(webhook.Accepted)], Duplicate: totals[string(webhook.Duplicate)], Observed: totals[string(webhook.Observed)],
+		Queued: totals[Received] + totals[Processing], Delivered: totals[delivered], Dead: totals[Dead],
+	}
+	for name, n := range totals {
+		if webhook.Verdict(name).Rejects() {
+			stats.Rejected, stats.Rejections = stats.Rejected+n, append(stats.Rejections, &weirv1.WebhookRejection{Reason: name, Count: n})
+		}
+	}
+	slices.SortFunc(stats.Rejections, func(a, b *weirv1.WebhookRejection) int {
+		return cmp.Or(cmp.Compare(b.GetCount(), a.GetCount()), cmp.Compare(a.GetReason(), b.GetReason()))
+	})
+	for i, bound := range append(webhook.AgeBounds[:], 0) {
+		stats.Ages = append(stats.Ages, &weirv1.WebhookAgeBucket{UpToSec: int32(bound), Count: totals[ageCounter(i)]})
+	}
+	if !slices.ContainsFunc(stats.Ages, func(b *weirv1.WebhookAgeBucket) bool { return b.GetCount() > 0 }) {
+		stats.Ages = nil
+	}
+	return stats, err
+}
+
+// scrapeWithin keeps a database that hangs from holding up the other metrics.
+const scrapeWithin = 2 * time.Second
+
+var (
+	queuedDesc    = prometheus.NewDesc("weir_webhook_queued", "Acknowledged events that are not yet delivered or dead.", []string{"webhook"}, nil)
+	deadDesc      = prometheus.NewDesc("weir_webhook_dead_letters", "Dead letters.", []string{"webhook"}, nil)
+	secretsOKDesc = prometheus.NewDesc("weir_webhook_key_ok", "0 if this policyd lacks the webhook key or signing secret of its database.", nil, nil)
+)
+
+// gauges reads the queue at each scrape, so every replica reports the same.
+type gauges struct{ *Queue }
+
+func (gauges) Describe(descs chan<- *prometheus.Desc) {
+	descs <- queuedDesc
+	descs <- deadDesc
+	descs <- secretsOKDesc
+}
+
+func (g gauges) Collect(metrics chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeWithin)
+	defer cancel()
+	routes, err := g.Routes(ctx)
+	if err != nil {
+		return
+	}
+	if len(routes) == 0 { // So that an alert can tell none from not scraped.
+		metrics <- prometheus.MustNewConstMetric(deadDesc, prometheus.GaugeValue, 0, "")
+		return
+	}
+	for name := range routes {
+		if stats, err := g.Stats(ctx, name); err == nil {
+			metrics <- prometheus.MustNewConstMetric(queuedDesc, prometheus.GaugeValue, float64(stats.GetQueued()), name)
+			metrics <- prometheus.MustNewConstMetric(deadDesc, prometheus.GaugeValue, float64(stats.GetDead()), name)
+		}
+	}
+	ok := 1.0
+	if _, wrong := errors.AsType[SecretsError](g.CheckSecrets(ctx)); wrong {
+		ok = 0
+	}
+	metrics <- prometheus.MustNewConstMetric(secretsOKDesc, prometheus.GaugeValue, ok)
+}

@@ -1,0 +1,206 @@
+package webhook
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"example.com/weir/authz"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+// The modes of a route.
+const (
+	On      = "on"
+	Observe = "observe"
+	Off     = "off"
+)
+
+const (
+	// MaxBodyBytes is the highest body limit that a route can have.
+	MaxBodyBytes = 25 << 20
+	// DefaultMaxAge is how long payloads are kept unless their route says otherwise.
+	DefaultMaxAge = 7 * 24 * time.Hour
+	// MaxBackoff is the longest wait between attempts.
+	MaxBackoff = time.Hour
+
+	defaultRememberSec = 100 * daySec
+	maxSecrets         = 8
+	maxListed          = 1000
+)
+
+// Route is a checked Webhook, with its defaults filled in. It is immutable.
+type Route struct {
+	*weirv1.Webhook
+	Verifier *Contract
+	// Match has any method, so that a wrong one gets the guard's answer.
+	Match   authz.Route
+	Allowed authz.Networks
+}
+
+// NewRoute checks all of a route but its deliverTo, which extauthz is not told. An error is an
+// *authz.FieldError.
+func NewRoute(spec *weirv1.Webhook) (*Route, error) {
+	r := &Route{Webhook: &weirv1.Webhook{}}
+	proto.Merge(r.Webhook, spec)
+	r.Mode = cmp.Or(strings.ToLower(r.Mode), On)
+	for _, step := range []func() error{r.setContract, r.setMatch, r.setNumbers, r.setFilters, r.checkSecrets} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	if err := cmp.Or(authz.CheckName(r.Name), oneOf("mode", r.Mode, On, Observe, Off)); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Route) setContract() (err error) {
+	r.Provider = strings.NewReplacer(".", "-", " ", "-").Replace(strings.ToLower(r.Provider))
+	spec := Preset(r.Provider)
+	switch custom := cmp.Or(r.Provider, Custom) == Custom; {
+	case r.Contract != nil && custom:
+		r.Provider, spec = Custom, r.Contract
+	case r.Contract != nil:
+		return &authz.FieldError{Field: "provider", Value: r.Provider, Problem: "must be custom, or left out, when there is a contract"}
+	case spec == nil:
+		return oneOf("provider", r.Provider, append(Providers(), "or custom with a contract")...)
+	}
+	r.Verifier, err = NewContract(spec)
+	return err
+}
+
+func (r *Route) setMatch() (err error) {
+	first, _, _ := strings.Cut(strings.TrimLeft(r.Path, "/"), "/")
+	if !strings.HasPrefix(r.Path, "/") || first == "" || first[0] == '{' || strings.ContainsAny(r.Path, "* ") {
+		return &authz.FieldError{Field: "path", Value: r.Path, Problem: "must be a path such as /hooks/mux, without *, and with a fixed first segment"}
+	}
+	r.Match, err = authz.ParseRoute(r.Path, r.Host)
+	if bad, ok := err.(*authz.FieldError); ok && bad.Field == "route" { //nolint:errorlint // ParseRoute wraps nothing.
+		bad.Field, bad.Problem = "path", strings.ReplaceAll(bad.Problem, `"* /`, `"/`)
+	}
+	r.Path, r.Host = strings.TrimPrefix(r.Match.String(), "* "), r.Match.Host()
+	return err
+}
+
+func (r *Route) setNumbers() error {
+	var first error
+	set := func(field string, value *int32, byDefault, lowest, highest int32) {
+		*value = cmp.Or(*value, byDefault)
+		first = cmp.Or(first, authz.CheckRange(field, int64(*value), int64(lowest), int64(highest)))
+	}
+	contract := r.Verifier.spec
+	if r.Verifier.timestamp != nil {
+		set("toleranceSec", &r.ToleranceSec, cmp.Or(contract.GetToleranceSec(), defaultToleranceSec), 1, daySec)
+	} else if r.ToleranceSec != 0 {
+		return &authz.FieldError{Field: "toleranceSec", Value: fmt.Sprint(r.ToleranceSec), Problem: "must be 0, since this provider signs no timestamp"}
+	}
+	set("maxBodyBytes", &r.MaxBodyBytes, 1<<20, 1, MaxBodyBytes)
+	set("maxAttempts", &r.MaxAttempts, 20, 1, 100)
+	set("backoffMs", &r.BackoffMs, 5000, 10, int32(MaxBackoff/time.Millisecond))
+	set("timeoutSec", &r.TimeoutSec, 30, 1, 300)
+	set("concurrency", &r.Concurrency, 16, 1, 256)
+	set("maxAgeSec", &r.MaxAgeSec, int32(DefaultMaxAge/time.Second), 1, 30*daySec)
+	if r.RememberSec != 0 {
+		set("rememberSec", &r.RememberSec, 0, max(contract.GetResendSec(), r.MaxAgeSec)+2*r.ToleranceSec, maxRememberSec+2*daySec)
+	}
+	return first
+}
+
+func (r *Route) setFilters() (err error) {
+	err = cmp.Or(
+		authz.CheckRange("number of sources", int64(len(r.Sources)), 0, maxListed),
+		authz.CheckRange("number of eventTypes", int64(len(r.EventTypes)), 0, maxListed),
+		checkFilter("eventTypes", r.Verifier.eventType, r.EventTypes...),
+	)
+	if r.Tenant != "" {
+		err = cmp.Or(err, checkFilter("tenant", r.Verifier.tenant, r.Tenant))
+	}
+	if r.RequireTask {
+		err = cmp.Or(err, checkFilter("requireTask", r.Verifier.taskID, "true"))
+	}
+	if err != nil {
+		return err
+	}
+	if r.Allowed, err = authz.ParseNetworks(r.Sources); err != nil {
+		return &authz.FieldError{Field: "sources", Value: strings.Join(r.Sources, ","), Problem: "must be addresses or CIDRs: " + err.Error()}
+	}
+	r.Sources = r.Allowed.Strings()
+	return nil
+}
+
+func checkFilter(field string, where locator, values ...string) error {
+	for _, value := range values {
+		if where == nil {
+			return &authz.FieldError{Field: field, Value: value, Problem: "cannot be checked: the contract does not say where this is in an event"}
+		}
+		if value == "" || Label(value) != value {
+			return &authz.FieldError{Field: field, Value: value, Problem: fmt.Sprintf("must be 1 to %d bytes of printable text", maxValueBytes)}
+		}
+	}
+	return nil
+}
+
+// checkSecrets never quotes a name that it refuses, which may be the secret itself.
+func (r *Route) checkSecrets() error {
+	switch signs := r.Verifier.Signs(); {
+	case signs:
+	case len(r.Allowed) == 0:
+		return &authz.FieldError{Field: "sources", Problem: "must list the provider's addresses, since it sends no signature"}
+	case r.Mode == On:
+		return &authz.FieldError{Field: "mode", Value: r.Mode, Problem: "must be observe or off, since the provider sends no signature"}
+	default:
+		return authz.CheckRange("number of secrets", int64(len(r.Secrets)), 0, 0)
+	}
+	for _, name := range r.Secrets {
+		if authz.CheckName(name) != nil || strings.HasPrefix(name, "whsec_") || strings.HasPrefix(name, "sig_sec_") {
+			return &authz.FieldError{Field: "secrets", Value: "(not shown)", Problem: "must be the name of a file in extauthz's --webhook-secrets-dir, not a path or the secret itself: 1 to 63 letters, digits, dots, dashes or underscores"}
+		}
+	}
+	return authz.CheckRange("number of secrets", int64(len(r.Secrets)), 1, maxSecrets)
+}
+
+// Tolerance is how far a signed timestamp may be from now.
+func (r *Route) Tolerance() time.Duration { return time.Duration(r.ToleranceSec) * time.Second }
+
+// MaxAge is how long a payload is kept.
+func (r *Route) MaxAge() time.Duration { return time.Duration(r.MaxAgeSec) * time.Second }
+
+// Remember is how long a repeat is recognised, or 0 for ever.
+func (r *Route) Remember() time.Duration {
+	seconds := r.RememberSec
+	if seconds == 0 && r.Verifier.timestamp != nil {
+		seconds = max(defaultRememberSec, r.Verifier.spec.GetResendSec()+2*r.ToleranceSec)
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+// Filter returns the verdict for an event whose tenant or type the route does not want, or "".
+func (r *Route) Filter(tenant, eventType string) Verdict {
+	allows := func(pattern string) bool {
+		prefix, open := strings.CutSuffix(pattern, "*")
+		return pattern == eventType || open && strings.HasPrefix(eventType, prefix)
+	}
+	switch {
+	case r.Tenant != "" && r.Tenant != tenant:
+		return WrongTenant
+	case len(r.EventTypes) > 0 && !slices.ContainsFunc(r.EventTypes, allows):
+		return UnknownType
+	}
+	return ""
+}
+
+// Place is the same for two routes that match the same requests.
+func (r *Route) Place() authz.Target {
+	segments := strings.Split(r.Path, "/")
+	for i, segment := range segments {
+		if strings.HasPrefix(segment, "{") {
+			segments[i] = "{id}"
+		}
+	}
+	return authz.NewTarget("POST", r.Host, strings.Join(segments, "/"))
+}
