@@ -27,12 +27,13 @@ const (
 )
 
 // encodeBatch checks a batch, and makes blocks of it: none for a heartbeat, and usually one.
-func encodeBatch(b *weirv1.AuditBatch, nowMs int64) ([]*block.Encoded, error) {
+func encodeBatch(b *weirv1.AuditBatch, nowMs int64, scratch *[]block.Request) ([]*block.Encoded, error) {
 	latestMs := nowMs + maxAhead.Milliseconds()
 	if err := errors.Join(checkHeader(b, latestMs), checkColumns(b), checkNotes(b)); err != nil {
 		return nil, err
 	}
-	requests := make([]block.Request, len(b.Sources))
+	*scratch = slices.Grow(*scratch, len(b.Sources))
+	requests := (*scratch)[:len(b.Sources)]
 	origin, at := block.Origin{Epoch: b.Epoch, PolicyVersion: b.PolicyVersion, ClockOffsetMs: b.ClockOffsetMs}, b.StartMs
 	for i := range requests {
 		at += int64(b.TimeDeltaMs[i])

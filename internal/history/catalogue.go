@@ -25,7 +25,7 @@ const (
 // the last that Run saved, unless history has since grown or shrunk by a quarter.
 func (s *Store) Catalogue(ctx context.Context) (*storagev1.Catalogue, error) {
 	return s.catalogue(ctx, func(saved *storagev1.Catalogue, requests int64) bool {
-		return requests <= quickSurvey || outgrown(saved, requests)
+		return requests <= quickSurvey || 4*max(requests-saved.Requests, saved.Requests-requests) > saved.Requests
 	})
 }
 
@@ -33,13 +33,9 @@ func (s *Store) refreshCatalogue(ctx context.Context) error {
 	_, err := s.catalogue(ctx, func(saved *storagev1.Catalogue, requests int64) bool {
 		age := s.now().Sub(time.UnixMilli(saved.AtMs)).Abs()
 		due := age > max(leastSurveyPause, surveyDuty*time.Duration(saved.TookMs)*time.Millisecond)
-		return requests > quickSurvey && (due || outgrown(saved, requests))
+		return requests > quickSurvey && due
 	})
 	return err
-}
-
-func outgrown(saved *storagev1.Catalogue, requests int64) bool {
-	return 4*max(requests-saved.Requests, saved.Requests-requests) > saved.Requests
 }
 
 // catalogue returns the saved catalogue, or a new one if history has changed and stale agrees.

@@ -16,6 +16,8 @@ const (
 	fullBlockTextBytes = 16 << 20
 	// mergeFactor is how many blocks of a size make one of the next, while a run is still writing.
 	mergeFactor = 4
+	// fillsSoon is how long a busy run's blocks may wait to be merged all at once.
+	fillsSoon = time.Minute
 	// settledAfter is the quiet time after which a run's last blocks are merged, whatever their sizes.
 	settledAfter = 10 * time.Minute
 )
@@ -29,11 +31,12 @@ func (s *Store) compact(ctx context.Context, deadline time.Time) (finished bool,
 	}); err != nil {
 		return false, err
 	}
+	var m merger
 	for _, group := range s.planMerges(blocks) {
 		if time.Now().After(deadline) {
 			return false, nil
 		}
-		if err := s.merge(ctx, group); err != nil {
+		if err := s.merge(ctx, &m, group); err != nil {
 			return false, err
 		}
 	}
@@ -54,7 +57,7 @@ func (s *Store) planMerges(blocks []stored) [][]stored {
 		}
 		group := blocks[:n]
 		if growing := (n == len(blocks) || blocks[n].run != group[0].run) && group[n-1].toMs > settledMs; growing {
-			group = smallTail(group)
+			group = s.smallTail(group)
 		}
 		if len(group) > 1 {
 			groups = append(groups, group)
@@ -69,9 +72,14 @@ func follows(a, b stored) bool {
 }
 
 // smallTail is the end of a growing group that is worth merging now. It leaves a block alone until
-// those after it outweigh it, so that a request is rewritten only a few times.
-func smallTail(group []stored) []stored {
-	for after := totalRequests(group); len(group) >= mergeFactor; group = group[1:] {
+// those after it outweigh it, so that a request is rewritten only a few times, and only once
+// if the group is about to fill.
+func (s *Store) smallTail(group []stored) []stored {
+	after, spanMs := totalRequests(group), group[len(group)-1].toMs-group[0].fromMs
+	if after*fillsSoon.Milliseconds() > s.blockRequests*max(spanMs, time.Second.Milliseconds()) {
+		return nil
+	}
+	for ; len(group) >= mergeFactor; group = group[1:] {
 		if after -= group[0].requests; group[0].requests*(mergeFactor-1) <= after {
 			return group
 		}
@@ -79,8 +87,14 @@ func smallTail(group []stored) []stored {
 	return nil
 }
 
+// merger is the memory that one merge leaves to the next.
+type merger struct {
+	decoder  block.Decoder
+	requests []block.Request
+}
+
 // merge replaces a group with one block, unless another writer has touched it meanwhile.
-func (s *Store) merge(ctx context.Context, group []stored) error {
+func (s *Store) merge(ctx context.Context, m *merger, group []stored) error {
 	first, last := group[0], group[len(group)-1]
 	intact := func(t *txn) (bool, error) {
 		now, err := t.blocks("NOT damaged AND run = $1 AND position BETWEEN $2 AND $3", first.run, first.position, last.position)
@@ -91,11 +105,11 @@ func (s *Store) merge(ctx context.Context, group []stored) error {
 		if ok, err := intact(t); !ok {
 			return err
 		}
-		var d block.Decoder
-		requests = make([]block.Request, 0, totalRequests(group))
+		m.requests = slices.Grow(m.requests, int(totalRequests(group)))
+		requests = m.requests
 		for _, b := range group {
 			var err error
-			if requests, err = t.appendRequests(requests, &d, b, block.Filter{}, block.MaxRequests); err != nil {
+			if requests, err = t.appendRequests(requests, &m.decoder, b, block.Filter{}, block.MaxRequests); err != nil {
 				return t.tolerate(b, err)
 			}
 		}

@@ -32,10 +32,11 @@ type arrival struct {
 func (s *Store) Ingest(ctx context.Context, batches []*weirv1.AuditBatch) error {
 	nowMs := s.now().UnixMilli()
 	arrivals, byRun := make([]arrival, len(batches)), map[int64][]*arrival{}
+	var scratch []block.Request
 	for i, batch := range batches {
 		a := &arrivals[i]
 		a.AuditBatch = batch
-		if a.blocks, a.malformed = encodeBatch(batch, nowMs); a.malformed == nil {
+		if a.blocks, a.malformed = encodeBatch(batch, nowMs, &scratch); a.malformed == nil {
 			byRun[batch.Run] = append(byRun[batch.Run], a)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	entropy "github.com/klauspost/compress"
 	"github.com/klauspost/compress/zstd"
 
 	storagev1 "example.com/weir/proto/weir/storage/v1"
@@ -16,7 +17,7 @@ var (
 	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(2*MaxTextBytes))
 )
 
-func compress(plain []byte) []byte { return encoder.EncodeAll(plain, nil) }
+func compress(plain []byte) []byte { return encoder.EncodeAll(plain, make([]byte, 0, len(plain)+32)) }
 
 func decompress(scratch, data []byte) ([]byte, error) {
 	plain, err := decoder.DecodeAll(data, scratch[:0])
@@ -28,64 +29,95 @@ func decompress(scratch, data []byte) ([]byte, error) {
 
 // pack splits numbers into byte planes, which gives each byte position its own entropy table.
 func pack(values []uint64) *storagev1.Column {
-	var all uint64
-	for _, v := range values {
-		all |= v
-	}
 	column := &storagev1.Column{Length: uint32(len(values))}
 	plane := make([]byte, len(values))
-	for shift := 0; shift < bits.Len64(all); shift += 8 {
+	for shift, width := 0, widthOf(values); shift < width; shift += 8 {
 		for i, v := range values {
-			plane[i] = byte(v >> shift)
+			plane[i] = byte(v >> (shift & 63))
 		}
-		column.Planes = append(column.Planes, compress(plane))
+		column.Planes = append(column.Planes, shrink(plane))
 	}
 	return column
 }
 
-// packRising packs sorted numbers as their differences.
-func packRising(values []uint64) *storagev1.Column {
-	deltas := slices.Clone(values)
-	for i := 1; i < len(values); i++ {
-		deltas[i] -= values[i-1]
+// shrink returns a compressed plane, or a copy where that would save too little to be worth decoding.
+func shrink(plane []byte) []byte {
+	worthwhile := len(plane) * 15 / 16
+	if entropy.ShannonEntropyBits(plane) < 8*worthwhile {
+		if data := compress(plane); len(data) < worthwhile {
+			return data
+		}
 	}
-	return pack(deltas)
+	return slices.Clone(plane)
+}
+
+// packRising overwrites sorted numbers with their differences, and packs those.
+func packRising(values []uint64) *storagev1.Column {
+	for i := len(values) - 1; i > 0; i-- {
+		values[i] -= values[i-1]
+	}
+	return pack(values)
+}
+
+// widthOf is the number of bits that the greatest value takes.
+func widthOf(values []uint64) int {
+	var all uint64
+	for _, v := range values {
+		all |= v
+	}
+	return bits.Len64(all)
 }
 
 // unpacker holds one column at a time, and reuses its memory.
 type unpacker struct {
-	values []uint64
-	plane  []byte
+	values  []uint64
+	scratch [8][]byte
 }
 
 func (u *unpacker) unpack(column *storagev1.Column) error {
-	if column.GetLength() > MaxRequests || len(column.GetPlanes()) > 8 {
+	n, planes := int(column.GetLength()), make([][]byte, 0, len(u.scratch))
+	if n > MaxRequests || len(column.GetPlanes()) > len(u.scratch) {
 		return corrupt("column too large")
 	}
-	u.values = resize(u.values, int(column.GetLength()))
-	if len(column.GetPlanes()) == 0 {
-		clear(u.values)
-	}
-	for p, data := range column.GetPlanes() {
-		var err error
-		if u.plane, err = decompress(u.plane, data); err != nil {
-			return err
+	for p, plane := range column.GetPlanes() {
+		if len(plane) < n {
+			var err error
+			if plane, err = decompress(u.scratch[p], plane); err != nil {
+				return err
+			}
+			u.scratch[p] = plane
 		}
-		if len(u.plane) != len(u.values) {
+		if len(plane) != n {
 			return corrupt("plane of the wrong length")
 		}
-		values, shift := u.values[:len(u.plane)], 8*p&63
-		if p == 0 {
-			for i, b := range u.plane {
-				values[i] = uint64(b)
-			}
-			continue
+		planes = append(planes, plane)
+	}
+	u.values = resize(u.values, n)
+	join(u.values, planes)
+	return nil
+}
+
+// join puts planes together. The widths that most columns have take one pass.
+func join(values []uint64, planes [][]byte) {
+	switch n := len(values); len(planes) {
+	case 0:
+		clear(values)
+	case 1:
+		for i, low := range planes[0][:n] {
+			values[i] = uint64(low)
 		}
-		for i, b := range u.plane {
-			values[i] |= uint64(b) << shift
+	default:
+		second := planes[1][:n]
+		for i, low := range planes[0][:n] {
+			values[i] = uint64(low) | uint64(second[i])<<8
+		}
+		for p := 2; p < len(planes); p++ {
+			shift := 8 * p & 63
+			for i, b := range planes[p][:n] {
+				values[i] |= uint64(b) << shift
+			}
 		}
 	}
-	return nil
 }
 
 func (u *unpacker) unpackRising(column *storagev1.Column) error {
@@ -97,17 +129,6 @@ func (u *unpacker) unpackRising(column *storagev1.Column) error {
 		values[i] = sum
 	}
 	return err
-}
-
-// unpackIndexes reads a column of length numbers, each below limit. The length is not 0.
-func (u *unpacker) unpackIndexes(column *storagev1.Column, length, limit int) error {
-	if err := u.unpack(column); err != nil {
-		return err
-	}
-	if len(u.values) != length || limit == 0 || len(column.GetPlanes()) > 0 && slices.Max(u.values) >= uint64(limit) {
-		return corrupt("column of the wrong length, or index out of range")
-	}
-	return nil
 }
 
 // resize returns s with length n. It keeps the contents, and does not clear what it adds.

@@ -1,6 +1,7 @@
 package block
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 	"slices"
@@ -81,32 +82,43 @@ func (d *Decoder) addPart(entry *storagev1.PartEntry, data []byte) error {
 	if err := d.addTargets(entry, part); err != nil || !slices.Contains(d.targetOK, true) {
 		return err
 	}
-	if err := d.sources.unpackRising(part.Sources); err != nil {
+	if err := d.unpackSources(part); err != nil {
 		return err
 	}
-	if r := s.filter.Sources; r != nil && !anyBetween(d.sources.values, uint64(r.Low), uint64(r.High)) {
+	if r := s.filter.Sources; r != nil && !slices.ContainsFunc(d.sources.values, func(v uint64) bool { return r.contains(authz.Source(v)) }) {
 		return nil
 	}
 	if err := d.unpackRows(part); err != nil {
 		return err
 	}
-	head, times := s.block.head, d.times.values
-	first, end := search(times, s.filter.FromMs-head.FromMs), len(times)
+	d.marked = d.marked || len(entry.Verdicts) > 0
+	return d.addRows(uint32(firstTarget))
+}
+
+// addRows adds the unpacked requests that pass the filter.
+func (d *Decoder) addRows(firstTarget uint32) error {
+	s, head := d.selection, d.selection.block.head
+	first, end := search(d.times.values, s.filter.FromMs-head.FromMs), len(d.times.values)
 	if s.filter.ToMs != 0 {
-		end = search(times, s.filter.ToMs-head.FromMs+1)
+		end = max(first, search(d.times.values, s.filter.ToMs-head.FromMs+1))
 	}
+	times, ranks, sourceIndex := d.times.values[first:end], d.ranks.values[first:end], d.sourceIndex.values[first:end]
+	targets, verdicts := d.targetIndex.values[first:end], d.verdictIndex.values[first:end]
+	sources, targetOK, verdictOK, wanted := d.sources.values, d.targetOK, s.verdictOK, s.filter.Sources
 	at, rankBits := len(d.order), head.RankBits&63
 	order, unsorted := resize(d.order, at+len(times)), resize(d.unsorted, at+len(times))
-	ranks, sourceIndex, targets, verdicts := d.ranks.values, d.sourceIndex.values, d.targetIndex.values, d.verdictIndex.values
-	sources, targetOK, verdictOK, wanted := d.sources.values, d.targetOK, s.verdictOK, s.filter.Sources
-	for i := first; i < end; i++ {
-		if source := authz.Source(sources[sourceIndex[i]]); targetOK[targets[i]] && verdictOK[verdicts[i]] && wanted.contains(source) {
-			order[at] = (times[i]<<rankBits|ranks[i])<<positionBits | uint64(at)
-			unsorted[at] = cell{source, uint32(firstTarget) + uint32(targets[i]), uint32(verdicts[i])}
+	for i, ms := range times {
+		index, target, verdict := sourceIndex[i], targets[i], verdicts[i]
+		if index >= uint64(len(sources)) || target >= uint64(len(targetOK)) || verdict >= uint64(len(verdictOK)) {
+			return corrupt("index out of range")
+		}
+		if source := authz.Source(sources[index]); targetOK[target] && verdictOK[verdict] && wanted.contains(source) {
+			order[at] = (ms<<rankBits|ranks[i])<<positionBits | uint64(at)
+			unsorted[at] = cell{source, firstTarget + uint32(target), uint32(verdict)}
 			at++
 		}
 	}
-	d.order, d.unsorted, d.marked = order[:at], unsorted[:at], d.marked || len(entry.Verdicts) > 0
+	d.order, d.unsorted = order[:at], unsorted[:at]
 	return nil
 }
 
@@ -133,24 +145,31 @@ func (d *Decoder) addTargets(entry *storagev1.PartEntry, part *storagev1.Part) e
 	return nil
 }
 
+func (d *Decoder) unpackSources(part *storagev1.Part) error {
+	if part.SourceIndex != nil {
+		return d.sources.unpackRising(part.Sources)
+	}
+	err := d.sources.unpack(part.Sources)
+	d.sourceIndex.values = resize(d.sourceIndex.values, len(d.sources.values))
+	for i := range d.sourceIndex.values {
+		d.sourceIndex.values[i] = uint64(i)
+	}
+	return err
+}
+
 func (d *Decoder) unpackRows(part *storagev1.Part) error {
-	if err := d.times.unpackRising(part.TimeDeltas); err != nil {
-		return err
+	err := cmp.Or(d.times.unpackRising(part.TimeDeltas), d.ranks.unpack(part.Ranks),
+		d.targetIndex.unpack(part.TargetIndex), d.verdictIndex.unpack(part.VerdictIndex))
+	if err == nil && part.SourceIndex != nil {
+		err = d.sourceIndex.unpack(part.SourceIndex)
 	}
-	n, head := len(d.times.values), d.selection.block.head
-	if n == 0 || len(d.order)+n > MaxRequests || d.times.values[n-1] > MaxSpanMs {
-		return corrupt("part too large")
+	n := len(d.times.values)
+	for _, column := range []*unpacker{&d.ranks, &d.sourceIndex, &d.targetIndex, &d.verdictIndex} {
+		if err == nil && (len(column.values) != n || len(d.order)+n > MaxRequests) {
+			err = corrupt("columns differ in length, or are too long")
+		}
 	}
-	if err := d.ranks.unpackIndexes(part.Ranks, n, 1<<head.RankBits); err != nil {
-		return err
-	}
-	if err := d.sourceIndex.unpackIndexes(part.SourceIndex, n, len(d.sources.values)); err != nil {
-		return err
-	}
-	if err := d.targetIndex.unpackIndexes(part.TargetIndex, n, len(d.targetOK)); err != nil {
-		return err
-	}
-	return d.verdictIndex.unpackIndexes(part.VerdictIndex, n, len(head.Verdicts)+1)
+	return err
 }
 
 // TargetIndex is where in Targets the target of request i is.

@@ -7,9 +7,11 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 
+	"example.com/weir/authz"
 	storagev1 "example.com/weir/proto/weir/storage/v1"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -37,7 +39,7 @@ type Encoded struct {
 type Layout bool
 
 const (
-	// Plain is one part, for a block that will soon be merged.
+	// Plain is one part that is quick to write, for a block that will soon be merged.
 	Plain Layout = false
 	// Indexed is split by target, and lists its source networks.
 	Indexed Layout = true
@@ -49,18 +51,21 @@ func Encode(requests []Request, layout Layout) (*Encoded, error) {
 	if len(requests) > MaxRequests || toMs-fromMs > MaxSpanMs {
 		return nil, fmt.Errorf("%d requests over %d ms are more than a block's %d over %d ms", len(requests), toMs-fromMs, MaxRequests, MaxSpanMs)
 	}
-	w := &writer{requests: requests, head: &storagev1.Head{FromMs: fromMs}}
-	if err := w.number(); err != nil {
+	w := &writer{
+		scratch: scratches.Get().(*scratch), requests: requests, head: &storagev1.Head{FromMs: fromMs},
+		byPointer: map[*weirv1.AuditVerdict]uint32{}, byContent: map[string]uint32{},
+	}
+	defer scratches.Put(w.scratch)
+	if err := w.makeRows(); err != nil {
 		return nil, err
 	}
-	w.listVerdicts()
 	w.listOriginsAndMinutes()
 	w.sections = make([][]byte, 1)
 	if layout == Indexed {
-		w.sections[networksSection] = seal(w.marshal(networksOf(requests)))
+		w.sections[networksSection] = seal(w.marshal(w.networks()))
 	}
 	for _, p := range split(requests, layout) {
-		w.addPart(p)
+		w.addPart(p, layout)
 	}
 	out := &Encoded{Requests: int64(len(requests)), FromMs: fromMs, ToMs: toMs, Sections: w.sections, TextBytes: int64(w.textBytes)}
 	for _, section := range w.sections {
@@ -78,14 +83,23 @@ func Encode(requests []Request, layout Layout) (*Encoded, error) {
 }
 
 type writer struct {
+	*scratch
 	requests  []Request
-	keys      []uint64
-	verdicts  []uint64 // Of each request, as in Part.verdict_index.
 	head      *storagev1.Head
 	sections  [][]byte
+	byPointer map[*weirv1.AuditVerdict]uint32
+	byContent map[string]uint32
 	textBytes int
 	err       error
 }
+
+// scratch is the memory that one Encode leaves to the next.
+type scratch struct {
+	rows                  []row
+	columns, order, spare []uint64
+}
+
+var scratches = sync.Pool{New: func() any { return &scratch{} }}
 
 func (w *writer) marshal(m proto.Message) []byte {
 	data, err := proto.Marshal(m)
@@ -93,43 +107,48 @@ func (w *writer) marshal(m proto.Message) []byte {
 	return data
 }
 
-// number gives each request its key.
-func (w *writer) number() error {
-	w.keys = make([]uint64, len(w.requests))
-	for i := 1; i < len(w.requests); i++ {
-		switch step := w.requests[i].TimeMs - w.requests[i-1].TimeMs; {
-		case step < 0:
+// row is what a part needs of a request, packed tightly, since parts pick from all over the block.
+type row struct {
+	sinceMs, rank uint32
+	source        authz.Source
+	verdict       uint32 // As in Part.verdict_index.
+	hasDetail     bool
+}
+
+func (w *writer) key(r *row) uint64 { return uint64(r.sinceMs)<<w.head.RankBits | uint64(r.rank) }
+
+func (w *writer) makeRows() error {
+	w.rows = resize(w.rows, len(w.requests))
+	var rank, ranks uint32
+	for i := range w.requests {
+		r := &w.requests[i]
+		switch rank++; {
+		case i == 0 || r.TimeMs > w.requests[i-1].TimeMs:
+			rank = 0
+		case r.TimeMs < w.requests[i-1].TimeMs:
 			return errors.New("times fall within a block")
-		case step == 0:
-			w.keys[i] = w.keys[i-1] + 1
+		}
+		ranks |= rank
+		w.rows[i] = row{uint32(r.TimeMs - w.head.FromMs), rank, r.Source, 0, r.Detail != nil}
+		if r.Verdict != nil {
+			w.rows[i].verdict = w.verdictIndex(r.Verdict)
 		}
 	}
-	w.head.RankBits = uint32(bits.Len64(slices.Max(w.keys)))
-	for i := range w.requests {
-		w.keys[i] |= uint64(w.requests[i].TimeMs-w.head.FromMs) << w.head.RankBits
-	}
+	w.head.RankBits = uint32(bits.Len32(ranks))
 	return nil
 }
 
-func (w *writer) listVerdicts() {
-	w.verdicts = make([]uint64, len(w.requests))
-	byPointer, byContent := map[*weirv1.AuditVerdict]uint64{}, map[string]uint64{}
-	for i := range w.requests {
-		verdict := w.requests[i].Verdict
-		if verdict == nil {
-			continue
+func (w *writer) verdictIndex(verdict *weirv1.AuditVerdict) uint32 {
+	if w.byPointer[verdict] == 0 {
+		content := string(w.marshal(verdict))
+		if w.byContent[content] == 0 {
+			w.head.Verdicts = append(w.head.Verdicts, verdict)
+			w.textBytes += len(content)
+			w.byContent[content] = uint32(len(w.head.Verdicts))
 		}
-		if byPointer[verdict] == 0 {
-			content := string(w.marshal(verdict))
-			if byContent[content] == 0 {
-				w.head.Verdicts = append(w.head.Verdicts, verdict)
-				w.textBytes += len(content)
-				byContent[content] = uint64(len(w.head.Verdicts))
-			}
-			byPointer[verdict] = byContent[content]
-		}
-		w.verdicts[i] = byPointer[verdict]
+		w.byPointer[verdict] = w.byContent[content]
 	}
+	return w.byPointer[verdict]
 }
 
 func (w *writer) listOriginsAndMinutes() {
@@ -139,7 +158,7 @@ func (w *writer) listOriginsAndMinutes() {
 		r := &w.requests[i]
 		if i == 0 || r.Origin != w.requests[i-1].Origin {
 			w.head.Origins = append(w.head.Origins, &storagev1.Origin{
-				FirstKey: w.keys[i], Epoch: r.Origin.Epoch, PolicyVersion: r.Origin.PolicyVersion, ClockOffsetMs: r.Origin.ClockOffsetMs,
+				FirstKey: w.key(&w.rows[i]), Epoch: r.Origin.Epoch, PolicyVersion: r.Origin.PolicyVersion, ClockOffsetMs: r.Origin.ClockOffsetMs,
 			})
 		}
 		if delta := r.TimeMs/minuteMs - minute; i == 0 || delta > 0 {
@@ -158,28 +177,31 @@ func (w *writer) listOriginsAndMinutes() {
 	}
 }
 
-func (w *writer) addPart(p part) {
+func (w *writer) addPart(p part, layout Layout) {
 	n := len(p.rows)
-	times, ranks, sources, verdicts := make([]uint64, n), make([]uint64, n), make([]uint64, n), make([]uint64, n)
+	w.columns = resize(w.columns, 4*n)
+	times, ranks, sources, verdicts := w.columns[:n], w.columns[n:2*n], w.columns[2*n:3*n], w.columns[3*n:]
 	details, used := &storagev1.Details{}, map[uint32]bool{}
-	for i, row := range p.rows {
-		key := w.keys[row]
-		times[i], ranks[i] = key>>w.head.RankBits, key&(1<<w.head.RankBits-1)
-		sources[i], verdicts[i] = uint64(w.requests[row].Source), w.verdicts[row]
-		if verdicts[i] > 0 {
-			used[uint32(verdicts[i]-1)] = true
+	for i, at := range p.rows {
+		r := &w.rows[at]
+		times[i], ranks[i], sources[i], verdicts[i] = uint64(r.sinceMs), uint64(r.rank), uint64(r.source), uint64(r.verdict)
+		if r.verdict > 0 {
+			used[r.verdict-1] = true
 		}
-		if d := w.requests[row].Detail; d != nil {
-			details.Keys = append(details.Keys, key)
+		if r.hasDetail {
+			d := w.requests[at].Detail
+			details.Keys = append(details.Keys, w.key(r))
 			details.Details = append(details.Details, &weirv1.AuditDetail{RequestId: d.RequestId, UserAgent: d.UserAgent})
 		}
 	}
-	distinct := toIndexes(sources)
-	stored := &storagev1.Part{
-		TimeDeltas: packRising(times), Ranks: pack(ranks), Sources: packRising(distinct), SourceIndex: pack(sources),
-		TargetIndex: pack(p.targetIndex), VerdictIndex: pack(verdicts),
+	stored := &storagev1.Part{TimeDeltas: packRising(times), Ranks: pack(ranks), TargetIndex: pack(p.targetIndex), VerdictIndex: pack(verdicts)}
+	entry := &storagev1.PartEntry{}
+	if layout == Indexed {
+		stored.Sources = packRising(w.toIndexes(sources))
+		stored.SourceIndex, entry = pack(sources), describe(p.targets)
+	} else {
+		stored.Sources = pack(sources)
 	}
-	entry := describe(p.targets)
 	entry.Verdicts, entry.HasDetails = slices.Sorted(maps.Keys(used)), len(details.Keys) > 0
 	lines := strings.Join(p.targets, "\n")
 	w.textBytes += len(lines)
@@ -197,17 +219,28 @@ func (w *writer) addPart(p part) {
 }
 
 // toIndexes returns the sorted distinct values, and replaces each value with its index among them.
-func toIndexes(values []uint64) []uint64 {
-	index := make(map[uint64]uint64, len(values)/2)
-	for _, v := range values {
-		index[v] = 0
-	}
-	distinct := slices.Sorted(maps.Keys(index))
-	for i, v := range distinct {
-		index[v] = uint64(i)
-	}
+func (w *writer) toIndexes(values []uint64) []uint64 {
+	// A whole value leaves no room for its position, so sort by the low bits and then by the high.
+	const lowBits = 64 - positionBits
+	width := widthOf(values)
+	w.order = resize(w.order, len(values))
 	for i, v := range values {
-		values[i] = index[v]
+		w.order[i] = v<<positionBits | uint64(i)
+	}
+	w.order, w.spare = radixSort(w.order, w.spare, positionBits, positionBits+min(width, lowBits))
+	if width > lowBits {
+		for i, entry := range w.order {
+			w.order[i] = values[entry%MaxRequests]>>lowBits<<positionBits | entry%MaxRequests
+		}
+		w.order, w.spare = radixSort(w.order, w.spare, positionBits, positionBits+width-lowBits)
+	}
+	distinct := w.spare[:0]
+	for i, entry := range w.order {
+		value := &values[entry%MaxRequests]
+		if i == 0 || *value != distinct[len(distinct)-1] {
+			distinct = append(distinct, *value)
+		}
+		*value = uint64(len(distinct) - 1)
 	}
 	return distinct
 }

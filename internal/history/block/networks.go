@@ -1,7 +1,6 @@
 package block
 
 import (
-	"math/bits"
 	"slices"
 
 	"example.com/weir/authz"
@@ -18,15 +17,16 @@ func networkOf(source authz.Source) uint64 {
 	return uint64(source >> 24)
 }
 
-func networksOf(requests []Request) *storagev1.Networks {
-	all := make([]uint64, len(requests))
-	for i := range requests {
-		all[i] = networkOf(requests[i].Source)
+func (w *writer) networks() *storagev1.Networks {
+	w.order = resize(w.order, len(w.rows))
+	for i := range w.rows {
+		w.order[i] = networkOf(w.rows[i].source)
 	}
-	all, _ = radixSort(all, nil, 0, bits.Len64(slices.Max(all)))
+	w.order, w.spare = radixSort(w.order, w.spare, 0, widthOf(w.order))
 	networks := &storagev1.Networks{}
-	for page := range slices.Chunk(slices.Compact(all), networksPerPage) {
-		networks.Last, networks.Pages = append(networks.Last, page[len(page)-1]), append(networks.Pages, packRising(page))
+	for page := range slices.Chunk(slices.Compact(w.order), networksPerPage) {
+		networks.Last = append(networks.Last, page[len(page)-1])
+		networks.Pages = append(networks.Pages, packRising(page))
 	}
 	return networks
 }

@@ -1,26 +1,31 @@
 package block
 
-const radixBits = 11
+// maxDigitBits sorts the keys of a busy block in two passes.
+const maxDigitBits = 13
 
-// radixSort sorts values by their bits from low up to high. It returns them, and a spare slice for
-// the next call. It takes a tenth of the time of slices.Sort, and every scan passes through it.
+// radixSort stably sorts values by their bits from low up to high, above which all are zero. It
+// returns them, and a spare slice for the next call. Every scan passes through here, and slices.Sort
+// takes many times as long.
 func radixSort(values, spare []uint64, low, high int) (sorted, _ []uint64) {
 	spare = resize(spare, len(values))
-	for shift := low; shift < high; shift += radixBits {
-		var next [1 << radixBits]int32
+	var counts [1 << maxDigitBits]int32
+	for passes := (high - low + maxDigitBits - 1) / maxDigitBits; passes > 0; passes-- {
+		width := (high - low) / passes
+		shift, mask := low&63, uint64(1<<width-1)&(1<<maxDigitBits-1)
+		clear(counts[:mask+1])
 		for _, v := range values {
-			next[v>>(shift&63)%(1<<radixBits)]++
+			counts[v>>shift&mask]++
 		}
 		var sum int32
-		for digit, count := range &next {
-			next[digit], sum = sum, sum+count
+		for digit, count := range counts[:mask+1] {
+			counts[digit], sum = sum, sum+count
 		}
 		for _, v := range values {
-			at := &next[v>>(shift&63)%(1<<radixBits)]
-			spare[*at] = v
-			*at++
+			next := &counts[v>>shift&mask]
+			spare[*next] = v
+			*next++
 		}
-		values, spare = spare, values
+		values, spare, low = spare, values, low+width
 	}
 	return values, spare
 }

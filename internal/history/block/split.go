@@ -23,7 +23,8 @@ const (
 // part is the requests for some targets.
 type part struct {
 	targets     []string
-	rows        []int
+	requests    int
+	rows        []int32
 	targetIndex []uint64 // For each of rows.
 }
 
@@ -59,11 +60,15 @@ func split(requests []Request, layout Layout) []part {
 			sharedRequests += p.requests
 		}
 		p.index = len(parts[p.part].targets)
+		parts[p.part].requests += p.requests
 		parts[p.part].targets = append(parts[p.part].targets, string(target))
+	}
+	for i := range parts {
+		parts[i].rows, parts[i].targetIndex = make([]int32, 0, parts[i].requests), make([]uint64, 0, parts[i].requests)
 	}
 	for row, p := range placeOf {
 		into := &parts[p.part]
-		into.rows, into.targetIndex = append(into.rows, row), append(into.targetIndex, uint64(p.index))
+		into.rows, into.targetIndex = append(into.rows, int32(row)), append(into.targetIndex, uint64(p.index))
 	}
 	return parts
 }

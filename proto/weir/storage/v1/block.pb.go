@@ -338,7 +338,8 @@ func (x *Minutes) GetDidTouch() []uint32 {
 	return nil
 }
 
-// Column is numbers split into byte planes, lowest first, each compressed with zstd.
+// Column is numbers split into byte planes, lowest first. A plane that is shorter than the column is
+// compressed with zstd.
 type Column struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Length        uint32                 `protobuf:"varint,1,opt,name=length,proto3" json:"length,omitempty"`
@@ -452,7 +453,7 @@ type Part struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	TimeDeltas *Column                `protobuf:"bytes,1,opt,name=time_deltas,json=timeDeltas,proto3" json:"time_deltas,omitempty"`
 	Ranks      *Column                `protobuf:"bytes,2,opt,name=ranks,proto3" json:"ranks,omitempty"`
-	// The differences between the sorted distinct sources.
+	// The differences between the sorted distinct sources; or, without source_index, each request's source.
 	Sources     *Column `protobuf:"bytes,3,opt,name=sources,proto3" json:"sources,omitempty"`
 	SourceIndex *Column `protobuf:"bytes,4,opt,name=source_index,json=sourceIndex,proto3" json:"source_index,omitempty"`
 	// One target a line, compressed. Absent if the PartEntry holds them whole.
