@@ -14,10 +14,12 @@ import (
 // Config is policyd's flags.
 type Config struct {
 	GRPCListen string `name:"grpc-listen" default:"127.0.0.1:8181" placeholder:"ADDR" help:"Address of the gRPC API (default: ${default})."`
-	HTTPListen string `name:"http-listen" default:"127.0.0.1:8180" placeholder:"ADDR" help:"Address of the JSON API, /healthz, /readyz and /metrics (default: ${default})."`
+	HTTPListen string `name:"http-listen" default:"127.0.0.1:8180" placeholder:"ADDR" help:"Address of the panel, the JSON API, /healthz, /readyz and /metrics (default: ${default})."`
 	NotifyURL  string `name:"notify-url" secret:"" placeholder:"URL" help:"Post here when enforcement is about to end, and when it has. A Slack incoming webhook works."`
 
 	MetricsListen string `placeholder:"ADDR" help:"Also serve /healthz, /readyz and /metrics here, without TLS, for probes that have no client certificate."`
+
+	PanelBanner string `placeholder:"TEXT" help:"Show this at the top of every page of the panel, such as the name of the environment."`
 
 	Database sqldb.Config   `embed:"" group:"Storage"`
 	History  history.Config `embed:"" group:"Storage"`

@@ -1,0 +1,100 @@
+package chart
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"example.com/weir/internal/ruletext"
+)
+
+const (
+	day = 24 * time.Hour
+	// leastBar keeps a few refused requests in sight beside millions that were served.
+	leastBar = 1.2
+	// maxTimeTicks fit a wide screen, and half of them a narrow one.
+	maxTimeTicks = 8
+)
+
+var timeSteps = []time.Duration{
+	time.Second, 5 * time.Second, 15 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute, 10 * time.Minute, 30 * time.Minute,
+	time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, day,
+}
+
+// Bucket is a stretch of time, with a value for each series.
+type Bucket struct {
+	Start  time.Time
+	Values []int64
+}
+
+// Timeline draws series over equal buckets, oldest first, each in front of the one before.
+func Timeline(buckets []Bucket, width time.Duration, link func(from, to time.Time) string, series ...Series) Chart {
+	if len(buckets) == 0 {
+		return Chart{}
+	}
+	c := Chart{YTitle: "Requests per " + ruletext.Duration(width), XTitle: "Time, UTC", Legend: series}
+	c.X = timeTicks(buckets[0].Start, width*time.Duration(len(buckets)))
+	step, layout := 100/float64(len(buckets)), clockLayout(width)
+	var peak int64
+	for i, b := range buckets {
+		end := b.Start.Add(width)
+		tip := b.Start.Format("2 Jan "+layout) + end.Format("–"+layout+" UTC")
+		for j, s := range series {
+			tip += fmt.Sprintf("\n%s: %s", s.Name, ruletext.Number(b.Values[j]))
+			peak = max(peak, b.Values[j])
+		}
+		c.Columns = append(c.Columns, Column{X: round(float64(i) * step), Width: round(step), Tip: tip, Link: link(b.Start, end)})
+	}
+	var y scale
+	y, c.Y = newScale(peak)
+	tops := make([]float64, len(buckets))
+	for j, s := range series {
+		var path strings.Builder
+		for i, b := range buckets {
+			left, height := float64(i)*step, y.height(b.Values[j])
+			if !s.Stacked {
+				tops[i] = 0
+			}
+			if s.Area {
+				fmt.Fprintf(&path, "V%.2fH%.2f", 100-height, left+step)
+			} else if height > 0 {
+				height = max(height, leastBar)
+				fmt.Fprintf(&path, "M%.2f %.2fv%.2fh%.2fv%.2fz", left, 100-tops[i], -height, step, height)
+				tops[i] += height
+			}
+		}
+		if s.Area {
+			c.Shapes = append(c.Shapes, Shape{"area " + s.Class, "M0 100" + path.String() + "V100"})
+		} else if path.Len() > 0 {
+			c.Shapes = append(c.Shapes, Shape{"bars " + s.Class, path.String()})
+		}
+	}
+	return c
+}
+
+func clockLayout(step time.Duration) string {
+	if step < time.Minute {
+		return "15:04:05"
+	}
+	return "15:04"
+}
+
+// timeTicks marks round times, with the date at midnight.
+func timeTicks(start time.Time, span time.Duration) []Tick {
+	step := (span/maxTimeTicks/day + 1) * day
+	for _, candidate := range timeSteps {
+		if span < candidate*maxTimeTicks {
+			step = candidate
+			break
+		}
+	}
+	var ticks []Tick
+	for at := start.Add(step - 1).Truncate(step); at.Sub(start) <= span; at = at.Add(step) {
+		layout := clockLayout(step)
+		if at.Equal(at.Truncate(day)) {
+			layout = "2 Jan"
+		}
+		ticks = append(ticks, Tick{At: round(100 * float64(at.Sub(start)) / float64(span)), Label: at.Format(layout), Minor: span > 4*step && len(ticks)%2 == 1})
+	}
+	return ticks
+}

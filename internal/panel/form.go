@@ -1,0 +1,154 @@
+package panel
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"example.com/weir/authz"
+)
+
+// formTimeLayout is what a datetime-local input sends. The panel takes it as UTC.
+const formTimeLayout = "2006-01-02T15:04:05"
+
+// form is what the user typed, in the query or the body, and what was wrong with it. Fields have the
+// API's JSON names, so that its refusals find their inputs.
+type form struct {
+	url.Values
+	// Errors are by field.
+	Errors map[string]string
+	// Problem is the last refusal in full.
+	Problem string
+	code    codes.Code
+}
+
+func (v *visit) readForm() error {
+	if err := v.r.ParseForm(); err != nil {
+		return status.Errorf(codes.InvalidArgument, "the form must be URL-encoded, and at most %d KiB", maxFormBytes>>10)
+	}
+	for _, values := range v.r.Form {
+		if slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }) {
+			return status.Error(codes.InvalidArgument, "the form must be UTF-8")
+		}
+	}
+	if !utf8.ValidString(v.r.URL.Path) {
+		return status.Error(codes.InvalidArgument, "the path must be UTF-8")
+	}
+	v.Form.Values = v.r.Form
+	return nil
+}
+
+// refuse records an error, or several joined, for the page to show.
+func (f *form) refuse(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, err := range joined.Unwrap() {
+			f.refuse(err)
+		}
+		return
+	}
+	if field, ok := errors.AsType[*authz.FieldError](err); ok {
+		f.code, f.Problem = codes.InvalidArgument, field.Error()
+		f.blame(field.Field, field.Problem)
+		return
+	}
+	refusal, ok := status.FromError(err)
+	if !ok {
+		slog.Error("a page of the panel failed", "error", err)
+		refusal = status.New(codes.Unavailable, "this page could not be made: policyd's log has the details")
+	}
+	f.code, f.Problem = refusal.Code(), refusal.Message()
+	if f.code == codes.AlreadyExists {
+		f.blame("name", f.Problem)
+	}
+	for _, detail := range refusal.Details() {
+		if request, ok := detail.(*errdetails.BadRequest); ok {
+			for _, violation := range request.GetFieldViolations() {
+				f.blame(violation.GetField(), violation.GetDescription())
+			}
+		}
+	}
+}
+
+func (f *form) blame(field, problem string) {
+	if f.Errors == nil {
+		f.Errors = map[string]string{}
+	}
+	f.Errors[field] = problem
+}
+
+// fill gives an empty field a value.
+func (f *form) fill(field, value string) { f.Set(field, cmp.Or(f.Get(field), value)) }
+
+// time reads a time in UTC, which is nil if the field is empty.
+func (f *form) time(field string) (*timestamppb.Timestamp, error) {
+	text := f.Get(field)
+	if text == "" {
+		return nil, nil
+	}
+	for _, layout := range []string{formTimeLayout, "2006-01-02T15:04"} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return timestamppb.New(t), nil
+		}
+	}
+	return nil, &authz.FieldError{Field: field, Value: text, Problem: "must be a time in UTC, such as 2026-03-03T02:41"}
+}
+
+// input is one control of a form, as the templates "input", "select" and "choices" draw it.
+type input struct {
+	Name, Label, Hint, Value, Error string
+	// Example is the placeholder.
+	Example string
+	Options []option
+}
+
+type option struct{ Value, Label string }
+
+// Input describes a text field.
+func (f form) Input(name, label, example, hint string) input {
+	return input{Name: name, Label: label, Example: example, Hint: hint, Value: f.Get(name), Error: f.Errors[name]}
+}
+
+// Choice describes a field with options, given as values and labels in turn.
+func (f form) Choice(name, label string, options ...string) input {
+	choice := f.Input(name, label, "", "")
+	for pair := range slices.Chunk(options, 2) {
+		choice.Options = append(choice.Options, option{pair[0], pair[1]})
+	}
+	return choice
+}
+
+// With is the path with this form as its query, and one field changed.
+func (f form) With(path, field string, value any) string {
+	pairs := []string{field, fmt.Sprint(value)}
+	for name := range f.Values {
+		if name != field {
+			pairs = append(pairs, name, f.Get(name))
+		}
+	}
+	return link(path, pairs...)
+}
+
+// link is a path with a query of names and values in turn. Empty values are left out, and an
+// empty path is the page's own.
+func link(path string, pairs ...string) string {
+	query := url.Values{}
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			query.Set(pair[0], pair[1])
+		}
+	}
+	if len(query) == 0 {
+		return cmp.Or(path, "?")
+	}
+	return path + "?" + query.Encode()
+}

@@ -1,0 +1,20 @@
+package policyd
+
+import (
+	"context"
+
+	"example.com/weir/internal/clock"
+	"example.com/weir/internal/panel"
+	"example.com/weir/internal/session"
+)
+
+// addPanel serves the panel on every path that nothing else has.
+func (d *daemon) addPanel(ctx context.Context) error {
+	sessions, err := session.Open(ctx, d.config.Database, clock.Now)
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, sessions.Close)
+	d.mux.Handle("/", panel.New(panel.Config{API: d.conn, Sessions: sessions, Authenticate: d.store.Authenticate, Banner: d.config.PanelBanner}))
+	return nil
+}
