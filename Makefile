@@ -12,17 +12,18 @@ TESTFLAGS ?=
 VERSION ?= 0.0.0-dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run test lint generate dist clean
+.PHONY: build run demo test lint generate dist clean
 
 # Builds extauthz, policyd and weirctl into bin/.
 build:
 	go build -o bin/ ./cmd/...
 
 # Starts Envoy, Weir and a sample application, or yours: make run UPSTREAM=localhost:3000
-run: build
+# `make demo` adds a week of generated traffic, and keeps nothing when it stops.
+run demo: build
 	@scripts/tools envoy
 	@go build -o .tools/demo ./internal/demo
-	@exec .tools/demo
+	@exec .tools/demo $(if $(filter demo,$@),--generated)
 
 # Results are never cached, because Go cannot see the binaries that tests start. Vet runs in lint.
 test:

@@ -1,4 +1,4 @@
-// Command demo is `make run`: Envoy, Weir in one process, and an application behind them.
+// Command demo is `make run` and `make demo`: Envoy, Weir in one process, and an application behind them.
 package main
 
 import (
@@ -20,6 +20,8 @@ type config struct {
 	HTTPListen       string `name:"http-listen" default:"127.0.0.1:8180" help:"Weir's HTTP port."`
 	DataDir          string `type:"path" default:"weir-data" help:"Where rules, history, credentials and the access log are kept."`
 	BinDir           string `type:"path" default:"bin" help:"Where policyd and weirctl are."`
+	AdminToken       string `secret:"" hidden:""` // policyd reads the same variables.
+	Generated        bool   `help:"Start with a week of generated traffic, in a temporary data directory."`
 }
 
 func main() {

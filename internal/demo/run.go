@@ -30,6 +30,15 @@ func run(ctx context.Context, c config) error {
 	if err != nil {
 		return err
 	}
+	if c.Generated {
+		if c.DataDir, err = os.MkdirTemp("", "weir-demo-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(c.DataDir)
+		if err := generateWeek(ctx, c.DataDir); err != nil {
+			return err
+		}
+	}
 	upstream, err := startUpstream(c.Upstream)
 	if err != nil {
 		return err
@@ -41,6 +50,10 @@ func run(ctx context.Context, c config) error {
 		return err
 	}
 
+	webhookSecret, err := c.keepWebhookSecret()
+	if err != nil {
+		return err
+	}
 	weir, err := start(ctx, c.policyd(), os.Stderr, "http://"+c.HTTPListen+"/readyz")
 	if err != nil {
 		return err
@@ -58,7 +71,7 @@ func run(ctx context.Context, c config) error {
 	}
 	defer stop(proxy)
 
-	c.welcome(upstream)
+	c.welcome(upstream, webhookSecret)
 	select {
 	case <-ctx.Done():
 		return nil
@@ -90,8 +103,11 @@ func (c config) checkPorts() error {
 func (c config) policyd() *exec.Cmd {
 	cmd := exec.Command(filepath.Join(c.BinDir, "policyd"),
 		"--grpc-listen", c.GRPCListen, "--http-listen", c.HTTPListen, "--authz-listen", c.AuthzListen, "--data-dir", c.DataDir)
+	if c.Generated {
+		cmd.Args = append(cmd.Args, generatedFlags...)
+	}
 	// The user's own variables come later, and so win. Trusting loopback lets curl pose as any client.
-	cmd.Env = append([]string{"WEIR_TRUSTED_PROXIES=127.0.0.1", "WEIR_LOG_LEVEL=warn"}, os.Environ()...)
+	cmd.Env = append([]string{"WEIR_TRUSTED_PROXIES=127.0.0.1", "WEIR_LOG_LEVEL=warn", "WEIR_WEBHOOK_SECRETS_DIR=" + c.secretsDir()}, os.Environ()...)
 	return cmd
 }
 
