@@ -135,7 +135,9 @@ func TestMalformedBatchesBecomeGaps(t *testing.T) {
 
 func TestACorruptBlockBecomesAGap(t *testing.T) {
 	for name, find := range map[string]func(context.Context, *fixture) error{
-		"scan":       func(_ context.Context, f *fixture) error { f.total(); return nil },
+		"scan": func(ctx context.Context, f *fixture) error {
+			return f.Scan(ctx, route(f.t, "/**"), func(*shadow.Block) error { return nil })
+		},
 		"compaction": func(ctx context.Context, f *fixture) error { return f.Maintain(ctx) },
 		"overview":   func(ctx context.Context, f *fixture) error { _, err := f.Overview(ctx, 0); return err },
 		"catalogue":  func(ctx context.Context, f *fixture) error { _, err := f.Catalogue(ctx); return err },
