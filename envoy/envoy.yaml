@@ -12,9 +12,10 @@ static_resources:
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: ingress
-                # Weir counts by the connection's peer whatever this says. Behind a load balancer,
-                # name the balancer in extauthz's --trusted-proxies.
                 use_remote_address: true
+                # Behind a load balancer, count here the proxies that append to x-forwarded-for, and
+                # name them in extauthz's --trusted-proxies: see "Many replicas" in docs/envoy.md.
+                xff_num_trusted_hops: 0
                 # For a peer on loopback, Envoy would append this machine's own address, which Weir
                 # would take for the client. The route below appends the real peer instead.
                 skip_xff_append: true
@@ -56,9 +57,13 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
                       transport_api_version: V3
                       grpc_service:
-                        envoy_grpc: {cluster_name: weir}
+                        envoy_grpc: {cluster_name: weir, skip_envoy_headers: true}
                         # A delay rule holds a check for up to 5 s. Other checks answer at once.
                         timeout: 6s
+                        # The client's address, for the cluster to hash. Any header name works, but
+                        # Envoy drops this one once it has chosen a replica, which keeps checks cheap.
+                        initial_metadata:
+                          - &client {key: x-envoy-max-retries, value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"}
                       # If Weir is down, slow or overloaded, requests are served.
                       failure_mode_allow: true
                       # Weir reads only these, so cookies and credentials never reach it. The method,
@@ -77,11 +82,11 @@ static_resources:
                       stat_prefix: webhooks
                       transport_api_version: V3
                       grpc_service:
-                        envoy_grpc: {cluster_name: weir}
+                        envoy_grpc: {cluster_name: weir, skip_envoy_headers: true}
                         # Up to 5 s for a delay rule, and 5 s to store the event.
                         timeout: 11s
                         # Lets Weir turn a body away before receiving it, when its memory is full.
-                        initial_metadata: [{key: x-weir-body-bytes, value: "%BYTES_RECEIVED%"}]
+                        initial_metadata: [*client, {key: x-weir-body-bytes, value: "%BYTES_RECEIVED%"}]
                       status_on_error: {code: ServiceUnavailable}
                       with_request_body:
                         # One byte more than the largest maxBodyBytes of your webhooks. Weir never
@@ -136,6 +141,22 @@ static_resources:
           - lb_endpoints:
               # One line for each extauthz replica.
               - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9191}}}
+      # Each replica counts alone, so all checks for one client must go to the same one.
+      load_balancing_policy:
+        policies:
+          - typed_extension_config:
+              name: envoy.load_balancing_policies.maglev
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.load_balancing_policies.maglev.v3.Maglev
+                consistent_hashing_lb_config:
+                  hash_policy:
+                    - header:
+                        header_name: x-envoy-max-retries
+                        # Unmaps ::ffff:192.0.2.1, and cuts IPv6 after its /64, or at an earlier zero
+                        # group, since "::" may stand for that group in one address and not in the next.
+                        regex_rewrite:
+                          pattern: {regex: '^::ffff:|^((?:[^0:][^:]*:){1,4}).*'}
+                          substitution: '\1'
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"example.com/weir/integration/rig"
@@ -138,10 +139,17 @@ func TestGRPCCallerGetsResourceExhausted(t *testing.T) {
 }
 
 // checkRecorder stands in for extauthz, to see what Envoy sends.
-type checkRecorder chan *authv3.CheckRequest
+type checkRecorder chan recordedCheck
 
-func (c checkRecorder) Check(_ context.Context, request *authv3.CheckRequest) (*authv3.CheckResponse, error) {
-	c <- request
+type recordedCheck struct {
+	*authv3.CheckRequest
+
+	headers metadata.MD
+}
+
+func (c checkRecorder) Check(ctx context.Context, request *authv3.CheckRequest) (*authv3.CheckResponse, error) {
+	headers, _ := metadata.FromIncomingContext(ctx)
+	c <- recordedCheck{request, headers}
 	return &authv3.CheckResponse{}, nil
 }
 
@@ -167,4 +175,6 @@ func TestEnvoySendsOnlyTheHeadersThatWeirReads(t *testing.T) {
 	require.ElementsMatch(t, []string{"x-forwarded-for", "content-type", "user-agent", "x-request-id"},
 		slices.Collect(maps.Keys(check.GetAttributes().GetRequest().GetHttp().GetHeaders())))
 	require.NotContains(t, check.String(), "hunter2")
+	// With the five that gRPC keeps to itself, these are eight. A ninth makes every check dearer.
+	require.Equal(t, metadata.Pairs(":authority", "weir", "content-type", "application/grpc", "x-envoy-expected-rq-timeout-ms", "6000"), check.headers)
 }

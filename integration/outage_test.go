@@ -195,7 +195,9 @@ func TestRollingRestartFailsNoCheck(t *testing.T) {
 		extauthz.Signal(syscall.SIGTERM)
 		for deadline := time.Now().Add(testenv.Patience); extauthz.Running(); sent += 8 {
 			require.True(t, time.Now().Before(deadline), "%s does not stop", extauthz.Name)
-			require.Equal(t, rig.Statuses{200: 8}, r.Load(8, 8, func(int) rig.Request { return get("/login") }))
+			require.Equal(t, rig.Statuses{200: 8}, r.Load(8, 8, func(i int) rig.Request {
+				return rig.Request{Path: "/login", From: client(sent + i)}
+			}))
 			time.Sleep(10 * time.Millisecond)
 		}
 		extauthz.Start()

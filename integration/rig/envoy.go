@@ -22,13 +22,24 @@ type Envoy struct {
 	t testing.TB
 }
 
-func (r *Rig) newEnvoy(upstream string, edit func(string) string) *Envoy {
+// behindBalancer is the change that docs/envoy.md prescribes for one proxy in front of Envoy.
+var behindBalancer = strings.NewReplacer(
+	"xff_num_trusted_hops: 0", "xff_num_trusted_hops: 1",
+	`x-forwarded-for, value: "%DOWNSTREAM_REMOTE_`, `x-forwarded-for, value: "%DOWNSTREAM_DIRECT_REMOTE_`,
+)
+
+// NewEnvoy prepares an Envoy that sends checks to the given replicas. edit may be nil.
+func (r *Rig) NewEnvoy(replicas []*Extauthz, edit func(config string) string) *Envoy {
+	upstream := strings.TrimPrefix(r.AppURL, "http://")
 	addrs := envoy.Addresses{Listen: testenv.Addr(r.t), Admin: testenv.Addr(r.t), Upstream: upstream}
-	for _, extauthz := range r.Extauthz {
+	for _, extauthz := range replicas {
 		addrs.Weir = append(addrs.Weir, extauthz.Addr)
 	}
 	config, err := envoy.Config(addrs)
 	require.NoError(r.t, err)
+	if !r.edge {
+		config = behindBalancer.Replace(config)
+	}
 	if edit != nil {
 		edited := edit(config)
 		require.NotEqual(r.t, config, edited, "EditEnvoy changed nothing")

@@ -30,6 +30,8 @@ type Options struct {
 	Extauthz, Policyd int
 	// Postgres is needed by more than one policyd.
 	Postgres bool
+	// Edge has Envoy and extauthz trust no proxy, as they do by default.
+	Edge bool
 	// ExtauthzArgs and PolicydArgs are further flags. The rig's own settings are variables, so a
 	// flag overrides them.
 	ExtauthzArgs, PolicydArgs []string
@@ -59,6 +61,7 @@ type Rig struct {
 	t      testing.TB
 	client *http.Client
 	served atomic.Int64
+	edge   bool
 }
 
 // Extauthz is one extauthz replica.
@@ -101,6 +104,7 @@ func (r *Rig) StartDataPlane() {
 func New(t testing.TB, options Options) *Rig {
 	t.Helper()
 	r := &Rig{t: t, AdminToken: rand.Text() + rand.Text(), APIKey: rand.Text() + rand.Text(), DataDir: t.TempDir(), client: newHTTPClient(t)}
+	r.edge = options.Edge
 	r.Redis = testenv.Redis(t)
 	if options.Postgres {
 		r.DatabaseURL = testenv.PostgresURL(t)
@@ -120,7 +124,7 @@ func New(t testing.TB, options Options) *Rig {
 	for i := range cmp.Or(options.Extauthz, 1) {
 		r.Extauthz = append(r.Extauthz, r.newExtauthz(i, options))
 	}
-	r.Envoy = r.newEnvoy(app.Listener.Addr().String(), options.EditEnvoy)
+	r.Envoy = r.NewEnvoy(r.Extauthz, options.EditEnvoy)
 	r.Admin = r.Client(r.Policyd[0], r.AdminToken)
 	return r
 }
@@ -147,11 +151,15 @@ func (r *Rig) newPolicyd(i int, options Options) *Policyd {
 func (r *Rig) newExtauthz(i int, options Options) *Extauthz {
 	httpAddr := testenv.Addr(r.t)
 	e := &Extauthz{Addr: testenv.Addr(r.t), HTTPURL: "http://" + httpAddr}
+	trusted := "127.0.0.1"
+	if r.edge {
+		trusted = ""
+	}
 	e.Server = r.newServer("extauthz", i, e.HTTPURL, options.ExtauthzArgs, options.Env,
 		"WEIR_LISTEN="+e.Addr,
 		"WEIR_METRICS_LISTEN="+httpAddr,
 		"WEIR_POLICYD="+r.Policyd[i%len(r.Policyd)].GRPCAddr,
-		"WEIR_TRUSTED_PROXIES=127.0.0.1",
+		"WEIR_TRUSTED_PROXIES="+trusted,
 		fmt.Sprintf("WEIR_REPLICA=extauthz-%d", i),
 	)
 	return e

@@ -25,6 +25,8 @@ type Request struct {
 	From   string
 	Header http.Header
 	Body   string
+	// Via is the rig's own Envoy by default.
+	Via *Envoy
 }
 
 // Answer is a whole HTTP response.
@@ -45,7 +47,9 @@ func newHTTPClient(t testing.TB) *http.Client {
 }
 
 // Try sends a request through Envoy. It is safe on any goroutine.
-func (r *Rig) Try(request Request) (Answer, error) { return r.do(r.Envoy.URL, request) }
+func (r *Rig) Try(request Request) (Answer, error) {
+	return r.do(cmp.Or(request.Via, r.Envoy).URL, request)
+}
 
 func (r *Rig) do(base string, request Request) (Answer, error) {
 	req, err := http.NewRequestWithContext(r.t.Context(), cmp.Or(request.Method, http.MethodGet), base+request.Path, strings.NewReader(request.Body))
