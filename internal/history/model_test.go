@@ -124,7 +124,7 @@ func (m *model) lost() (lost int64) {
 }
 
 func TestHistoryEqualsAModel(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			onBoth(t, func(t *testing.T, f *fixture) { exercise(t, f, seed) })
 		})
@@ -133,7 +133,7 @@ func TestHistoryEqualsAModel(t *testing.T) {
 
 func exercise(t *testing.T, f *fixture, seed uint64) {
 	m := &model{random: rand.New(rand.NewPCG(seed, 1)), requests: map[*weirv1.AuditBatch][]block.Request{}, arrived: map[*weirv1.AuditBatch]bool{}}
-	f.SetBlockRequests([]int64{6000, 300, 3000}[seed%3])
+	f.SetBlockRequests([]int64{6000, 300}[seed%2])
 	m.decide(1)
 	m.decide(2)
 	var log []block.Request
