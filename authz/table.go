@@ -14,8 +14,8 @@ const (
 	// a flood of one-hit keys from taking the room that busy keys need.
 	entryShare = 45
 	// sweepPerInsert entries are checked for idleness at each insert, which keeps the table within
-	// a small multiple of the live keys.
-	sweepPerInsert = 3
+	// a small multiple of the live keys. Past half of the budget, twice as many are.
+	sweepPerInsert = 2
 	// evictionSample keys compete when one must go, or as many as evictionSteps entries hold.
 	evictionSample = 16
 	evictionSteps  = 1024
@@ -148,6 +148,14 @@ func (t *table) advance(now int64) *entry {
 func (t *table) sweep(now int64, entries int) {
 	for range min(entries, int(t.entries.used)) {
 		t.advance(now)
+	}
+}
+
+func (t *table) sweepForInsert(now int64) {
+	if t.keys > int(t.entries.limit/2) {
+		t.sweep(now, 2*sweepPerInsert)
+	} else {
+		t.sweep(now, sweepPerInsert)
 	}
 }
 

@@ -68,7 +68,7 @@ func (c *counter) count(t *table, key Source, e *entry, now int64, overOrRefused
 	// Making room, here or for another rule of this request, may take the entry away.
 	owned := func() bool { return e != nil && e.slot == c.slot && e.key == key }
 	if !owned() {
-		t.sweep(now, sweepPerInsert)
+		t.sweepForInsert(now)
 		t.makeRoom(now, true)
 	} else {
 		if e.count >= c.limit {
