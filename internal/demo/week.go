@@ -14,7 +14,7 @@ import (
 // generatedFlags label the traffic, and keep the demo from any real database or audit stream that the
 // environment names.
 var generatedFlags = []string{
-	"--panel-banner=Demo: this week of traffic is generated. It holds a login attack, about 29 hours before the demo began.",
+	"--panel-banner=Demo: this week of traffic is generated. Its one spike is a login attack.",
 	"--database-url=", "--redis-url=", "--notify-url=",
 }
 

@@ -161,6 +161,9 @@ func (r *Route) checkSecrets() error {
 			return &authz.FieldError{Field: "secrets", Value: "(not shown)", Problem: "must be the name of a file in extauthz's --webhook-secrets-dir, not a path or the secret itself: 1 to 63 letters, digits, dots, dashes or underscores"}
 		}
 	}
+	if len(r.Secrets) == 0 {
+		return &authz.FieldError{Field: "secrets", Problem: "must name the file in extauthz's --webhook-secrets-dir that holds the provider's secret"}
+	}
 	return authz.CheckRange("number of secrets", int64(len(r.Secrets)), 1, maxSecrets)
 }
 

@@ -74,9 +74,25 @@ type Key struct {
 	bytes  []byte
 }
 
-// Key decodes a secret. Among several schemes its prefix must say which it is for, so that a public
-// key can never serve as an HMAC secret. The error holds no part of the secret.
-func (c *Contract) Key(secret string) (Key, error) {
+// Keys decodes a text of one secret a line. It returns those that are usable even if others are not.
+// The error holds the name, and no part of a secret.
+func (c *Contract) Keys(name, text string) (keys []Key, err error) {
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		if key, problem := c.key(line); problem != nil {
+			err = fmt.Errorf("the secret %s %w", name, problem)
+		} else {
+			keys = append(keys, key)
+		}
+	}
+	return keys, err
+}
+
+// key needs the secret's prefix to choose among several schemes, so that a public key can never serve
+// as an HMAC secret.
+func (c *Contract) key(secret string) (Key, error) {
 	var prefixes []string
 	for _, s := range c.schemes {
 		if rest, ok := strings.CutPrefix(secret, s.GetKeyPrefix()); ok || len(c.schemes) == 1 {

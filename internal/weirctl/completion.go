@@ -10,6 +10,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"example.com/weir/internal/webhook"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -137,6 +138,13 @@ func (s *session) values(ctx context.Context, value *kong.Value, placeholder str
 		list, _ := s.rules().ListRules(ctx, &weirv1.ListRulesRequest{})
 		for _, rule := range list.GetRules() {
 			names = append(names, rule.Name)
+		}
+	case kind == "provider":
+		return webhook.Providers()
+	case kind == "webhook":
+		list, _ := s.webhooks().ListWebhooks(ctx, &weirv1.ListWebhooksRequest{})
+		for _, route := range list.GetWebhooks() {
+			names = append(names, route.Name)
 		}
 	case kind == "key":
 		list, _ := s.keys().ListKeys(ctx, &weirv1.ListKeysRequest{})

@@ -98,10 +98,15 @@ func (s *session) explain(failed *status.Status) error {
 	return err
 }
 
+var flagOfField = map[string]string{
+	"scopes": "scope", "pageToken": "page", "secrets": "secret", "deliverTo": "deliver-to", "eventTypes": "event-type",
+	"sources": "source", "requireTask": "require-task", "toleranceSec": "tolerance",
+}
+
 // inFlagTerms restates a refusal, which starts with a field of the API, if a flag fills that field.
 func (s *session) inFlagTerms(refusal string) string {
 	field, rest, _ := strings.Cut(refusal, " ")
-	name := cmp.Or(map[string]string{"scopes": "scope", "pageToken": "page"}[field], field)
+	name := cmp.Or(flagOfField[field], field)
 	if slices.ContainsFunc(s.parsed.Flags(), func(flag *kong.Flag) bool { return flag.Name == name }) {
 		return "--" + name + " " + rest
 	}

@@ -44,6 +44,8 @@ type grammar struct {
 	Routes  routesCmd  `cmd:"" group:"Evidence" help:"List the routes found in traffic, busiest first."`
 	Events  eventsCmd  `cmd:"" group:"Evidence" help:"List recent requests, and the rules that they exceeded."`
 
+	Webhook webhookCmd `cmd:"" group:"Webhooks" help:"Verify, de-duplicate and deliver webhooks."`
+
 	Status     statusCmd     `cmd:"" group:"Administration" help:"Show traffic, enforcement and the replicas."`
 	Key        keyCmd        `cmd:"" group:"Administration" help:"Manage API keys and admin tokens."`
 	Completion completionCmd `cmd:"" group:"Administration" help:"Print a completion script for bash, zsh or fish."`

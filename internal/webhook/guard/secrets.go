@@ -33,17 +33,8 @@ func (s Secrets) Keys(contract *webhook.Contract, names []string) ([]webhook.Key
 	var problems []error
 	for _, name := range names {
 		text, err := s.read(name)
-		problems = append(problems, err)
-		for line := range strings.Lines(text) {
-			if line = strings.TrimSpace(line); line == "" {
-				continue
-			}
-			if key, err := contract.Key(line); err != nil {
-				problems = append(problems, fmt.Errorf("the secret %s %w", name, err))
-			} else {
-				keys = append(keys, key)
-			}
-		}
+		usable, unusable := contract.Keys(name, text)
+		keys, problems = append(keys, usable...), append(problems, err, unusable)
 	}
 	return keys, errors.Join(problems...)
 }

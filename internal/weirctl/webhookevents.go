@@ -1,0 +1,214 @@
+package weirctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/weir/internal/ruletext"
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+type webhookStatsCmd struct{ webhookArg }
+
+func (*webhookStatsCmd) Help() string {
+	return `The ages are those of all correctly signed requests, refused ones too: use them to choose --tolerance.
+
+Examples:
+
+	weirctl webhook stats mux`
+}
+
+func (c *webhookStatsCmd) Run(ctx context.Context, s *session) error {
+	stats, err := s.webhooks().GetWebhookStats(ctx, &weirv1.GetWebhookStatsRequest{Name: c.Name})
+	if err != nil {
+		return err
+	}
+	return s.show(stats, func(p *printer) {
+		t := newTable(">ACCEPTED", ">DUPLICATE", ">OBSERVED", ">REJECTED", ">QUEUED", ">DELIVERED", ">DEAD")
+		n := ruletext.Number[int64]
+		t.add(n(stats.Accepted), n(stats.Duplicate), n(stats.Observed), n(stats.Rejected), n(stats.Queued), n(stats.Delivered), n(stats.Dead))
+		p.table(t)
+		reasons := newTable("", ">")
+		for _, rejection := range stats.Rejections {
+			reasons.add(rejection.Reason, n(rejection.Count))
+		}
+		if len(stats.Rejections) > 0 {
+			p.section("Rejected", reasons)
+		}
+		ages := newTable("", ">")
+		for _, bucket := range stats.Ages {
+			if bucket.Count > 0 && bucket.UpToSec == 0 {
+				ages.add("longer", n(bucket.Count))
+			} else if bucket.Count > 0 {
+				ages.add("up to "+ruletext.Seconds(bucket.UpToSec), n(bucket.Count))
+			}
+		}
+		if len(stats.Ages) > 0 {
+			p.section("Age on arrival", ages)
+		}
+	})
+}
+
+type webhookEventsCmd struct {
+	Name  string `arg:"" optional:"" complete:"webhook" help:"Only this route's events."`
+	State string `placeholder:"received|processing|completed|rejected|dead|observed" help:"Only events in this state."`
+	pageFlags
+}
+
+func (*webhookEventsCmd) Help() string {
+	return `Shows metadata only, never a header or a payload.
+
+Examples:
+
+	weirctl webhook events mux
+	weirctl webhook events --state dead`
+}
+
+func (c *webhookEventsCmd) Run(ctx context.Context, s *session) error {
+	size, err := c.size()
+	if err != nil {
+		return err
+	}
+	list, err := s.webhooks().ListWebhookEvents(ctx, &weirv1.ListWebhookEventsRequest{Webhook: c.Name, State: c.State, PageSize: size, PageToken: c.Page})
+	if err != nil {
+		return err
+	}
+	return s.show(list, func(p *printer) {
+		if len(list.Events) == 0 {
+			p.linef("No events.")
+			return
+		}
+		t := newTable("RECEIVED", "ID", "WEBHOOK", "EVENT", "TYPE", "STATE", ">TRIES", "CAUSE")
+		for _, e := range list.Events {
+			t.add(formatTime(e.ReceivedAt, secondLayout), e.Id, e.Webhook, e.EventId, orDash(e.EventType), e.State, ruletext.Number(e.AttemptCount), e.Cause)
+		}
+		p.table(t)
+		if list.NextPageToken == "" {
+			return
+		}
+		args := []string{"webhook", "events"}
+		if c.Name != "" {
+			args = append(args, c.Name)
+		}
+		if c.State != "" {
+			args = append(args, "--state", c.State)
+		}
+		s.log.next("For older entries:", s.command(append(args, "--limit", c.Limit, "--page", list.NextPageToken)...))
+	})
+}
+
+type webhookEventCmd struct {
+	ID string `arg:"" help:"The event's id, which starts with evt_."`
+}
+
+func (*webhookEventCmd) Help() string {
+	return `The id is the one that the application received as webhook-id.
+
+Examples:
+
+	weirctl webhook event evt_5b1c0e7d9a2f4c68b3d17e40a95c62f8`
+}
+
+func (c *webhookEventCmd) Run(ctx context.Context, s *session) error {
+	e, err := s.webhooks().GetWebhookEvent(ctx, &weirv1.GetWebhookEventRequest{Id: c.ID})
+	if err != nil {
+		return err
+	}
+	return s.show(e, func(p *printer) {
+		p.linef("%s is %s.", e.Id, e.State)
+		t := newTable("", "")
+		t.indent = "  "
+		for _, row := range [][]string{
+			{"Webhook", e.Webhook}, {"Event", e.EventId}, {"Type", e.EventType}, {"Tenant", e.Tenant}, {"Task", e.TaskId},
+			{"Body", ruletext.Counted(e.BodyBytes, "byte")}, {"Received", formatTime(e.ReceivedAt, secondLayout)},
+			{"Next attempt", formatTime(e.NextAttemptAt, secondLayout)}, {"Cause", e.Cause},
+		} {
+			if orDash(row[1]) != "-" {
+				t.add(row...)
+			}
+		}
+		p.table(t)
+		attempts := newTable(">#", "STARTED", ">TOOK", "RESULT")
+		for _, a := range e.Attempts {
+			result := a.Cause
+			if result == "" {
+				result = fmt.Sprintf("delivered, with %d", a.Status)
+			}
+			attempts.add(ruletext.Number(a.Number), formatTime(a.StartedAt, milliLayout), (time.Duration(a.DurationMs) * time.Millisecond).String(), result)
+		}
+		if len(e.Attempts) > 0 {
+			p.section("Attempts", attempts)
+		}
+		if e.Redrivable {
+			p.next("To deliver it again:", s.command("webhook", "redrive", e.Id))
+		}
+	})
+}
+
+type webhookRedriveCmd struct {
+	ID  string `arg:"" optional:"" help:"One dead letter's id."`
+	All string `group:"In bulk" placeholder:"NAME" complete:"webhook" help:"All of this route's dead letters instead."`
+	reasonFlag
+}
+
+func (*webhookRedriveCmd) Help() string {
+	return `An event keeps its idempotency key. One past its route's maximum age has no payload left, and is refused.
+
+Examples:
+
+	weirctl webhook redrive evt_5b1c0e7d9a2f4c68b3d17e40a95c62f8
+	weirctl webhook redrive --all mux --reason 'the application is fixed'`
+}
+
+func (c *webhookRedriveCmd) Run(ctx context.Context, s *session) error {
+	if (c.ID == "") == (c.All == "") {
+		return errors.New("give either an event's id, or --all and a route's name")
+	}
+	if c.ID != "" {
+		e, err := s.webhooks().RedriveWebhookEvent(ctx, &weirv1.RedriveWebhookEventRequest{Id: c.ID, Reason: c.Reason})
+		if err != nil {
+			return err
+		}
+		return s.show(e, func(p *printer) { p.linef("Queued %s again.", e.Id) })
+	}
+	result, err := s.webhooks().RedriveWebhook(ctx, &weirv1.RedriveWebhookRequest{Name: c.All, Reason: c.Reason})
+	if err != nil {
+		return err
+	}
+	return s.show(result, func(p *printer) {
+		p.linef("Queued %s again.", ruletext.Counted(result.Redriven, "dead letter"))
+		if result.Expired > 0 {
+			p.linef("Left %s past the maximum age.", ruletext.Number(result.Expired))
+		}
+	})
+}
+
+type webhookExpectCmd struct {
+	webhookArg
+	TaskIDs []string `arg:"" name:"task-id" sep:"none" help:"The provider's ids, such as those of assets or uploads."`
+	TTL     string   `name:"ttl" default:"30d" placeholder:"DURATION" help:"How long to expect them, up to 366d. The default is 30d."`
+}
+
+func (*webhookExpectCmd) Help() string {
+	return `For a route with --require-task. An application can do this itself, with an API key of the scope task.
+
+Examples:
+
+	weirctl webhook expect mux asset-1 asset-2 --ttl 2d`
+}
+
+func (c *webhookExpectCmd) Run(ctx context.Context, s *session) error {
+	ttl, err := secondsUpTo(366*day)("--ttl", c.TTL)
+	if err != nil {
+		return err
+	}
+	answer, err := s.webhooks().ExpectWebhookTasks(ctx, &weirv1.ExpectWebhookTasksRequest{Name: c.Name, TaskIds: c.TaskIDs, TtlSec: ttl})
+	if err != nil {
+		return err
+	}
+	return s.show(answer, func(p *printer) {
+		p.linef("Expecting %s until %s.", ruletext.Counted(len(c.TaskIDs), "task"), formatTime(answer.ExpiresAt, minuteLayout))
+	})
+}
