@@ -88,9 +88,9 @@ func capital(text string) string {
 	return string(unicode.ToUpper(first)) + text[size:]
 }
 
-// effect says what a rule does: "Block for 10m past 20 per 60s from one source".
+// effect says what a rule does: "20 per 60s for each source, then block for 10m".
 func effect(rule *weirv1.Rule) string {
-	action, scope := capital(rule.GetAction()), "from one source"
+	action, scope := rule.GetAction(), "for each source"
 	if ms := rule.GetDelayMs(); ms > 0 {
 		action += " by " + ruletext.Duration(time.Duration(ms)*time.Millisecond)
 	}
@@ -98,7 +98,7 @@ func effect(rule *weirv1.Rule) string {
 		action += " for " + ruletext.Seconds(seconds)
 	}
 	if rule.GetKeyBy() == string(authz.ByRoute) {
-		scope = "on the whole route"
+		scope = "for the whole route"
 	}
-	return fmt.Sprintf("%s past %s per %s %s", action, ruletext.Number(rule.GetMaxRequests()), ruletext.Seconds(rule.GetWindowSec()), scope)
+	return fmt.Sprintf("%s per %s %s, then %s", ruletext.Number(rule.GetMaxRequests()), ruletext.Seconds(rule.GetWindowSec()), scope, action)
 }

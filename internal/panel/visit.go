@@ -49,7 +49,7 @@ func (v *visit) Here() string { return v.r.URL.RequestURI() }
 
 func (v *visit) name() string { return v.r.PathValue("name") }
 
-func (v *visit) isPart() bool { return v.Section() == "parts" }
+func (v *visit) isPart() bool { return v.Section() == "parts" && v.r.Method == http.MethodPost }
 
 // page renders a whole page. If its form was refused, so is the request.
 func (v *visit) page(name, title string, data any) error {
@@ -61,8 +61,8 @@ func (v *visit) page(name, title string, data any) error {
 	return v.render(name, data)
 }
 
-// render writes a template whole or not at all. A part is always 200, as its progress may have gone
-// ahead of it.
+// render writes a template whole or not at all. A part that was allowed is 200 even if it failed, as
+// its progress may have gone ahead of it.
 func (v *visit) render(name string, data any) error {
 	v.Data = data
 	var html bytes.Buffer
@@ -70,7 +70,7 @@ func (v *visit) render(name string, data any) error {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	if !v.isPart() {
+	if !v.isPart() || v.Form.code == codes.PermissionDenied {
 		v.w.WriteHeader(httpStatus(v.Form.code))
 	}
 	_, _ = html.WriteTo(v.w)

@@ -64,7 +64,7 @@ func Timeline(buckets []Bucket, width time.Duration, link func(from, to time.Tim
 			}
 		}
 		if s.Area {
-			c.Shapes = append(c.Shapes, Shape{"area " + s.Class, "M0 100" + path.String() + "V100"})
+			c.Shapes = append(c.Shapes, Shape{"wash " + s.Class, "M0 100" + path.String() + "V100"}, Shape{"outline " + s.Class, "M0 " + path.String()[1:]})
 		} else if path.Len() > 0 {
 			c.Shapes = append(c.Shapes, Shape{"bars " + s.Class, path.String()})
 		}

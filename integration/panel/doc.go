@@ -1,0 +1,2 @@
+// Package panel tests the panel in real Chromium, over the real binaries and real Envoy.
+package panel
