@@ -29,6 +29,9 @@ run demo: build
 test:
 	@scripts/tools envoy redis-server postgres chromium helm etcd kube-apiserver kubectl prometheus
 	go test -race -count=1 -vet=off -timeout 15m $(TESTFLAGS) $(PKG)
+ifeq ($(PKG),./...)
+	go test -C envoy/schema -count=1 $(TESTFLAGS) .
+endif
 
 # golangci-lint includes go vet and gofmt.
 lint:

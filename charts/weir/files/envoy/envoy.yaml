@@ -89,8 +89,9 @@ static_resources:
                         initial_metadata: [*client, {key: x-weir-body-bytes, value: "%BYTES_RECEIVED%"}]
                       status_on_error: {code: ServiceUnavailable}
                       with_request_body:
-                        # One byte more than the largest maxBodyBytes of your webhooks. Weir never
-                        # verifies a body that was cut short: it answers 413, and records that.
+                        # One byte more than a webhook's default limit. Weir never verifies a body that
+                        # was cut short: it answers 413, and records that. For larger bodies, raise this
+                        # and set allow_partial_message to false, or Envoy buffers no more than 1 MiB.
                         max_request_bytes: 1048577
                         allow_partial_message: true
                         pack_as_bytes: true

@@ -1,0 +1,79 @@
+# Sends every request of the Gateway default/eg to Weir. Needs Envoy Gateway 1.9 or later.
+#
+# A Gateway takes one SecurityPolicy: if it has one, move extAuth into that. A route with a
+# SecurityPolicy of its own replaces the Gateway's, and is checked only if that has this extAuth too.
+#
+# Behind a load balancer that appends to x-forwarded-for, list it in the chart's
+# extauthz.trustedProxies, and give the number of such proxies in the Gateway's ClientTrafficPolicy:
+#   clientIPDetection: {xForwardedFor: {numTrustedHops: 1}}
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: SecurityPolicy
+metadata:
+  name: weir
+  namespace: default # The Gateway's.
+spec:
+  targetRefs:
+    - {group: gateway.networking.k8s.io, kind: Gateway, name: eg}
+  extAuth:
+    # If Weir is down, slow or overloaded, requests are served.
+    failOpen: true
+    # A delay rule holds a check for up to 5 s. Other checks answer at once.
+    timeout: 6s
+    # Cookies and credentials never reach Weir. Add extauthz.clientIPHeader, if set.
+    headersToExtAuth: [x-forwarded-for, content-type, user-agent, x-request-id]
+    grpc:
+      backendRefs:
+        - name: weir-extauthz
+          namespace: weir
+          port: 9191
+      backendSettings:
+        # Checks past these limits fail open. Keep them well above 512 times the replicas.
+        circuitBreaker: {maxParallelRequests: 16384, maxPendingRequests: 16384}
+        # Each replica counts alone, so a client must stay on one. The patch below sets this header.
+        loadBalancer:
+          type: ConsistentHash
+          consistentHash: {type: Headers, headers: [{name: x-weir-client}]}
+---
+apiVersion: gateway.networking.k8s.io/v1beta1
+kind: ReferenceGrant
+metadata:
+  name: weir-checks
+  namespace: weir
+spec:
+  from:
+    - {group: gateway.envoyproxy.io, kind: SecurityPolicy, namespace: default}
+  to:
+    - {group: "", kind: Service, name: weir-extauthz}
+---
+# Takes effect only if Envoy Gateway is installed with
+#   --set config.envoyGateway.extensionApis.enableEnvoyPatchPolicy=true
+# Without it, N replicas allow N times each limit, and Weir's reports warn of that.
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: EnvoyPatchPolicy
+metadata:
+  name: weir
+  namespace: default
+spec:
+  targetRef: {group: gateway.networking.k8s.io, kind: Gateway, name: eg}
+  type: JSONPatch
+  jsonPatches:
+    # Repeat for each port. The name is <namespace>/<gateway>/<the port's first listener>, or
+    # tcp-<port> under XDSNameSchemeV2. `egctl config envoy-proxy listener` shows it.
+    - type: type.googleapis.com/envoy.config.listener.v3.Listener
+      name: default/eg/http
+      operation:
+        op: add
+        jsonPath: ..http_filters[?(@.name=='envoy.filters.http.ext_authz/securitypolicy/default/weir')].typed_config.grpc_service
+        path: initial_metadata
+        value:
+          - {key: x-weir-client, value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"}
+    # Keeps an IPv6 /64 together.
+    - type: type.googleapis.com/envoy.config.cluster.v3.Cluster
+      name: securitypolicy/default/weir/extauth/0
+      operation:
+        op: add
+        jsonPath: ..hash_policy[0].header
+        path: regex_rewrite
+        value:
+          pattern: {regex: '^::ffff:|^((?:[^0:][^:]*:){1,4}).*'}
+          substitution: '\1'
