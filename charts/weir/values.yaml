@@ -38,8 +38,8 @@ tls:
     client: ""
 
 extauthz:
-  # Ignored under autoscaling.
-  replicas: 2
+  # The default is 2, or 1 with Contour, under which N replicas allow N times each limit.
+  # replicas: 2
   # on, shadow or "off". Quote on and off in a file: YAML reads them as booleans.
   protection: "on"
   # CIDRs of the load balancers in front of Envoy, whose x-forwarded-for is believed.

@@ -90,9 +90,9 @@ func write(ctx context.Context, dir string, out io.Writer) error {
 }
 
 // belongs admits databases and credentials, which have no extension. It leaves out SQLite's side
-// files, drafts and earlier archives.
+// files, drafts, earlier archives, and the panel's sessions, which a restore would sign in again.
 func belongs(name string) bool {
-	return filepath.IsLocal(name) && name == filepath.Base(name) && (isDatabase(name) || filepath.Ext(name) == "")
+	return filepath.IsLocal(name) && name == filepath.Base(name) && name != "sessions.db" && (isDatabase(name) || filepath.Ext(name) == "")
 }
 
 func isDatabase(name string) bool { return strings.HasSuffix(name, ".db") }

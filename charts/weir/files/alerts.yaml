@@ -47,13 +47,6 @@ groups:
         annotations:
           summary: "{{ $labels.pod }} lacks the webhook key or signing secret of its database."
           description: Restore the credentials that the database was used with.
-      - alert: WeirWindowsEvicted
-        expr: sum by (namespace, rule) (rate(weir_window_evictions_total{SELECTOR}[5m])) > 0
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: Rule {{ $labels.rule }} is forgetting live clients for lack of memory.
-          description: Raise extauthz.memoryBudgetMiB, or shorten the rule's window.
       - alert: WeirDatabaseDown
         expr: weir_database_up{SELECTOR} == 0
         for: 2m

@@ -3,14 +3,15 @@
 {{- if eq .Values.mesh.type "envoy" }}
 {{- include "weir.snippet.envoy" . }}
 {{- else }}
-{{- range $path, $_ := .Files.Glob (printf "files/envoy/%s/*.yaml" .Values.mesh.type) }}
-{{- if not (regexMatch "webhook|existing|second" (base $path)) }}
-{{- $text := $.Files.Get $path | replace "weir-extauthz" (print (include "weir.name" $) "-extauthz")
+{{- $path := printf "envoy/%s/rate-limits.yaml" .Values.mesh.type }}
+{{- $text := .Files.Get (print "files/" $path) | replace "weir-extauthz" (print (include "weir.name" $) "-extauthz")
   | replace ".weir.svc.cluster.local" (printf ".%s.svc.%s" $.Release.Namespace $.Values.clusterDomain) }}
---- # {{ trimPrefix "files/" $path }}
+{{- with $.Values.extauthz.clientIPHeader }}
+{{- $text = regexReplaceAll `(?m)^( +- exact: )x-request-id$` $text (print "${0}\n${1}" (lower .)) }}
+{{- $text = replace "x-request-id]" (printf "x-request-id, %s]" (lower .)) $text }}
+{{- end }}
+--- # {{ $path }}
 {{ regexReplaceAll `(?m)namespace: weir( +#.*)?$` $text (printf "namespace: %s${1}" (toYaml $.Release.Namespace)) | trim }}
-{{- end }}
-{{- end }}
 {{- end }}
 {{- end -}}
 

@@ -25,6 +25,8 @@
     "extauthz.tls.mutual needs extauthz.tls.existingSecret")
   (list (and $v.extauthz.clientIPHeader (not $v.extauthz.trustedProxies))
     "extauthz.clientIPHeader needs extauthz.trustedProxies: any client can send that header")
+  (list (and $scaling.enabled $v.extauthz.replicas)
+    "extauthz.replicas is unused under autoscaling: set extauthz.autoscaling.minReplicas")
   (list (and $scaling.enabled (gt (int $scaling.minReplicas) (int $scaling.maxReplicas)))
     (printf "extauthz.autoscaling.minReplicas (%v) must be at most maxReplicas (%v)" $scaling.minReplicas $scaling.maxReplicas))
   (list (and (gt (int $v.policyd.replicas) 1) (not $v.postgres.existingSecret))

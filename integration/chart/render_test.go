@@ -1,0 +1,179 @@
+package chart
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestLint(t *testing.T) {
+	t.Parallel()
+	out := must(t)(offline(t, "lint", "--strict", chartDir))
+	require.Contains(t, out, "0 chart(s) failed")
+}
+
+func TestRefusedValuesNameTheReason(t *testing.T) {
+	t.Parallel()
+	const (
+		plaintext = "tls.enabled=false,mesh.encrypted=true,"
+		own       = "tls.existingSecrets.policyd=a,tls.existingSecrets.redis=b,"
+		outside   = "redis.external.url=redis://redis.invalid,"
+	)
+	for _, c := range []struct{ values, reason string }{
+		{"tls.enabled=false", "would send credentials in plaintext"},
+		{plaintext + "tls.mutual=true", "need tls.enabled"},
+		{plaintext + own, "need tls.enabled"},
+		{"tls.existingSecrets.redis=b", "all yours or all generated"},
+		{"tls.existingSecrets.policyd=a", "redis is needed with the chart's Redis"},
+		{own + outside, "unused with redis.external.url"},
+		{own + "tls.mutual=true", "client is needed with tls.mutual"},
+		{own + "tls.generation=2", "replaces only generated certificates"},
+		{"extauthz.tls.mutual=true", "needs extauthz.tls.existingSecret"},
+		{"extauthz.clientIPHeader=x-real-ip", "needs extauthz.trustedProxies"},
+		{"extauthz.autoscaling.enabled=true,extauthz.autoscaling.minReplicas=9", "minReplicas (9) must be at most maxReplicas (8)"},
+		{"extauthz.autoscaling.enabled=true,extauthz.replicas=3", "unused under autoscaling"},
+		{"policyd.replicas=2", "SQLite serves one policyd"},
+		{"postgres.caSecret=a", "needs postgres.existingSecret"},
+		{"postgres.existingSecret=a,policyd.persistence.existingClaim=b", "is for SQLite"},
+		{"policyd.persistence.storageClass=a,policyd.persistence.existingClaim=b", "unused with existingClaim"},
+		{"policyd.historyMaxGiB=5", "sizeGiB=10 must be at least 11"},
+		{"redis.external.passwordSecret=a", "need redis.external.url"},
+		{"redis.external.url=redis.invalid:6379", "must start with redis://"},
+		{"redis.external.url=rediss://:hunter2@redis.invalid", "would show its password"},
+		{"redis.external.url=rediss+sentinel://redis.invalid?master_name=a&password=hunter2", "would show its password"},
+		{outside + "redis.external.caSecret=a", "need a rediss:// URL"},
+		{outside + "redis.external.passwordSecret=a", "would send the password in plaintext"},
+		{"networkPolicy.enabled=false,networkPolicy.apiFrom[0].ipBlock.cidr=192.0.2.0/24", "restrict nothing"},
+		{"monitoring.alerts=true", "needs monitoring.serviceMonitor"},
+
+		{"replicaCount=3", "'replicaCount' not allowed"},
+		{"extauthz.replica=3", "'replica' not allowed"},
+		{"redis.external.password=a", "'password' not allowed"},
+		{"mesh.type=linkerd", "'envoy', 'istio', 'envoy-gateway', 'contour'"},
+		{"extauthz.protection=false", "'on', 'shadow', 'off'"},
+		{"extauthz.memoryBudgetMiB=63", "got 63, want 64"},
+		{"extauthz.trustedProxies={all}", "/extauthz/trustedProxies/0"},
+	} {
+		_, err := offline(t, "template", "weir", chartDir, "--set", c.values)
+		require.ErrorContains(t, err, c.reason, c.values)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+	_, err := offline(t, "template", strings.Repeat("a", 41), chartDir)
+	require.ErrorContains(t, err, "at most 40 characters")
+}
+
+func TestDefaults(t *testing.T) {
+	t.Parallel()
+	m := render(t, "")
+	require.ElementsMatch(t, []string{"weir-extauthz", "weir-extauthz-headless", "weir-policyd", "weir-redis"}, m.names("Service"))
+	require.Equal(t, "Recreate", m.get(t, "Deployment", "weir-policyd").Spec.Strategy.Type)
+	require.Equal(t, new(2), m.get(t, "Deployment", "weir-extauthz").Spec.Replicas)
+	require.Equal(t, new(1), render(t, "mesh.type=contour").get(t, "Deployment", "weir-extauthz").Spec.Replicas)
+	for _, o := range m {
+		if len(o.pod().Containers) > 0 {
+			require.Equal(t, new(false), o.pod().ServiceLinks, o.Metadata.Name)
+		}
+	}
+
+	mounted := func(name string) (keys []string) {
+		for _, volume := range m.get(t, "Deployment", name).pod().Volumes {
+			for _, source := range volume.Projected.Sources {
+				keys = append(keys, source.Secret.Items[0].Key)
+			}
+		}
+		return keys
+	}
+	require.ElementsMatch(t, []string{"api-key", "redis-password", "ca.crt", "ca.crt"}, mounted("weir-extauthz"))
+	require.ElementsMatch(t, []string{"redis-password", "redis.crt", "redis.key"}, mounted("weir-redis"))
+
+	// Each rule is its ports, and then the components that may use them.
+	admitted := func(name string) (rules []string) {
+		for _, rule := range m.get(t, "NetworkPolicy", name).Spec.Ingress {
+			text := fmt.Sprint(rule.Ports)
+			for _, peer := range rule.From {
+				text += " " + peer.PodSelector.MatchLabels["app.kubernetes.io/component"]
+			}
+			rules = append(rules, text)
+		}
+		return rules
+	}
+	require.Equal(t, []string{"[{9191}]", "[{9192}]"}, admitted("weir-extauthz"))
+	require.Equal(t, []string{"[{8181} {8180}] extauthz test", "[{8182}]"}, admitted("weir-policyd"))
+	require.Equal(t, []string{"[{6379}] extauthz policyd"}, admitted("weir-redis"))
+}
+
+func TestSizesFollowTheirBudgets(t *testing.T) {
+	t.Parallel()
+	m := render(t, "extauthz.memoryBudgetMiB=1024,extauthz.drainDelaySeconds=30,redis.streamSizeMiB=512")
+	extauthz := m.get(t, "Deployment", "weir-extauthz").pod()
+	require.Subset(t, extauthz.Containers[0].Args, []string{"--memory-budget=1024MiB", "--drain-delay=30s", "--audit-stream-size=512MiB"})
+	require.Equal(t, "1280Mi", extauthz.Containers[0].Resources.Limits["memory"])
+	require.Equal(t, 45, extauthz.GraceSeconds)
+	redis := m.get(t, "Deployment", "weir-redis").pod().Containers[0]
+	require.Contains(t, redis.Command[2], "--maxmemory 800mb")
+	require.Equal(t, "1032Mi", redis.Resources.Limits["memory"])
+}
+
+func TestOutsideServicesAndAutoscalingReplaceTheDefaults(t *testing.T) {
+	t.Parallel()
+	m := render(t, "postgres.existingSecret=db,policyd.replicas=3,redis.external.url=rediss://redis.invalid,credentials.existingSecret=mine,"+
+		"tls.existingSecrets.policyd=cert,extauthz.autoscaling.enabled=true,image.repository=registry.invalid/weir,image.tag=v1")
+	require.ElementsMatch(t, []string{"weir-extauthz", "weir-policyd"}, m.names("Deployment"))
+	require.Empty(t, m.names("Secret"))
+	require.Empty(t, m.names("PersistentVolumeClaim"))
+	require.Len(t, m.names("HorizontalPodAutoscaler"), 1)
+	require.Nil(t, m.get(t, "Deployment", "weir-extauthz").Spec.Replicas)
+	policyd := m.get(t, "Deployment", "weir-policyd")
+	require.Equal(t, new(3), policyd.Spec.Replicas)
+	require.Equal(t, "RollingUpdate", policyd.Spec.Strategy.Type)
+	require.Equal(t, "registry.invalid/weir:v1", policyd.pod().Containers[0].Image)
+}
+
+func TestTheChartHoldsTheShippedEnvoyFiles(t *testing.T) {
+	t.Parallel()
+	configs := func(root string) map[string]string {
+		files := map[string]string{}
+		for _, pattern := range []string{"envoy/envoy.yaml", "envoy/*/rate-limits.yaml"} {
+			paths, err := filepath.Glob(filepath.Join(root, pattern))
+			require.NoError(t, err)
+			for _, path := range paths {
+				files[strings.TrimPrefix(path, root)] = readFile(t, path)
+			}
+		}
+		return files
+	}
+	shipped := configs("../..")
+	require.NotEmpty(t, shipped)
+	require.Equal(t, shipped, configs(chartDir+"/files"), "run scripts/sync-chart")
+}
+
+// snippet returns the YAML in a release's notes.
+func snippet(t *testing.T, notes string) string {
+	_, text, found := strings.Cut(notes, "\n--- ")
+	require.True(t, found, notes)
+	text, _, _ = strings.Cut(text, "\n...\n")
+	return "--- " + text + "\n"
+}
+
+func TestNotesPrintEachMeshForThisRelease(t *testing.T) {
+	t.Parallel()
+	for _, mesh := range []string{"istio", "envoy-gateway", "contour"} {
+		printed := func(release, namespace, values string) string {
+			out := must(t)(offline(t, "install", release, chartDir, "--dry-run=client", "--namespace", namespace, "--set", values+"mesh.type="+mesh))
+			_, notes, _ := strings.Cut(out, "NOTES:")
+			return snippet(t, notes)
+		}
+		path := "envoy/" + mesh + "/rate-limits.yaml"
+		require.Equal(t, "--- # "+path+"\n"+readFile(t, "../../"+path), printed("weir", "weir", ""))
+
+		other := printed("edge", "limits", "extauthz.trustedProxies={192.0.2.0/24},extauthz.clientIPHeader=X-Real-IP,")
+		require.NotEmpty(t, parse(t, other))
+		require.Contains(t, other, "edge-weir-extauthz")
+		require.Regexp(t, `\.limits\.svc|namespace: limits`, other)
+		require.NotRegexp(t, `[^-]weir-extauthz|\.weir\.svc|namespace: weir\b`, other)
+		require.Equal(t, strings.Count(other, "x-request-id"), strings.Count(other, "x-real-ip"), "every list of headers must gain it")
+	}
+}
