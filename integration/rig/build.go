@@ -67,6 +67,7 @@ func (r *Rig) Weirctl(args ...string) (string, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, Binary(r.t, "weirctl"), args...)
 	cmd.Env = testenv.Environ(quickExit, "WEIR_POLICYD="+r.Policyd[0].GRPCAddr, "WEIR_ADMIN_TOKEN="+r.AdminToken)
+	cmd.Env = append(cmd.Env, r.WeirctlEnv...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

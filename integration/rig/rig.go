@@ -57,6 +57,8 @@ type Rig struct {
 	DataDir, DatabaseURL string
 	// AppURL reaches the application without Envoy.
 	AppURL string
+	// WeirctlEnv is added to the variables of Weirctl.
+	WeirctlEnv []string
 
 	t      testing.TB
 	client *http.Client
