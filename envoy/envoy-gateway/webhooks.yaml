@@ -53,6 +53,9 @@ spec:
           port: 9191
       backendSettings:
         circuitBreaker: {maxParallelRequests: 16384, maxPendingRequests: 16384}
+        healthCheck:
+          active: {type: GRPC, interval: 500ms, timeout: 1s, unhealthyThreshold: 2, healthyThreshold: 1}
+          panicThreshold: 0
         loadBalancer:
           type: ConsistentHash
           consistentHash: {type: Headers, headers: [{name: x-weir-client}]}

@@ -29,6 +29,10 @@ spec:
       backendSettings:
         # Checks past these limits fail open. Keep them well above 512 times the replicas.
         circuitBreaker: {maxParallelRequests: 16384, maxPendingRequests: 16384}
+        # Takes a replica that hangs out of use, and fails open at once if none is left.
+        healthCheck:
+          active: {type: GRPC, interval: 500ms, timeout: 1s, unhealthyThreshold: 2, healthyThreshold: 1}
+          panicThreshold: 0
         # Each replica counts alone, so a client must stay on one. The patch below sets this header.
         loadBalancer:
           type: ConsistentHash
