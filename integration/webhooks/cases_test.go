@@ -100,8 +100,8 @@ var cases = []struct {
 		h.settles(outcome{all("accepted", "too-large", "too-large"), all("completed"), 1})
 	}},
 	{"race", nil, func(t *testing.T, h *hook) {
-		const copies = 16
-		require.Equal(t, rig.Statuses{200: copies}, h.Load(copies, copies, func(int) rig.Request { return h.event("one") }))
+		const copies = 24
+		require.Equal(t, rig.Statuses{200: copies}, h.Load(copies, copies, func(i int) rig.Request { return spread(h.event("one"), i) }))
 		h.settles(outcome{append(slices.Repeat(all("duplicate"), copies-1), "accepted"), all("completed"), 1})
 		for _, replica := range h.Extauthz {
 			require.Positive(t, replica.Metrics(t).Sum("weir_webhook_requests_total", "webhook", h.name), replica.Name)

@@ -1,9 +1,12 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"flag"
 	"fmt"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,10 +14,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	_ "modernc.org/sqlite"
 
 	"example.com/weir/integration/rig"
 	"example.com/weir/internal/clock"
 	"example.com/weir/internal/testenv"
+	weirv1 "example.com/weir/proto/weir/v1"
 )
 
 var crashEvents = flag.Int("crash-events", 600, "how many events TestKilledPolicydLosesAndDoublesNothing sends")
@@ -38,13 +43,14 @@ func crash(t *testing.T, h *hook) {
 
 	// A copy that is refused is sent again; one that is acknowledged never is. The copies of an event
 	// are in flight together.
-	send := func(ctx context.Context, i int) error {
+	send := func(ctx context.Context, n int) error {
+		i := n / copies
 		ctx, cancel := context.WithTimeout(ctx, testenv.Patience)
 		defer cancel()
 		for {
-			answer, err := h.Try(h.event(fmt.Sprint(i)))
+			answer, err := h.Try(spread(h.event(fmt.Sprint(i)), n))
 			if err != nil || answer.Status != 200 && answer.Status != 503 {
-				return fmt.Errorf("event %d: status %d: %w", i, answer.Status, err)
+				return cmp.Or(err, fmt.Errorf("event %d: status %d", i, answer.Status))
 			}
 			if answer.Body == "accepted\n" {
 				accepted[i].Add(1)
@@ -68,7 +74,7 @@ func crash(t *testing.T, h *hook) {
 			victim.Start()
 			killed++
 		}
-		senders.Go(func() error { return send(ctx, n/copies) })
+		senders.Go(func() error { return send(ctx, n) })
 	}
 	require.NoError(t, senders.Wait())
 	require.Equal(t, kills, killed)
@@ -94,4 +100,25 @@ func crash(t *testing.T, h *hook) {
 	require.LessOrEqual(t, len(h.received())-events, kills*16)
 	require.Zero(t, h.Served())
 	t.Logf("%d events, %d acknowledgements, %d kills, %d refusals, %d repeated deliveries", events, acknowledged.Load(), kills, refused.Load(), len(h.received())-events)
+}
+
+func TestABlockedQueueStallsNoRevert(t *testing.T) {
+	t.Parallel()
+	h := start(t, rig.Options{}).guard(t, "pay", nil)
+	h.CreateEnforced(&weirv1.Rule{Name: "login", Route: "POST /login", MaxRequests: 1})
+	db, err := sql.Open("sqlite", filepath.Join(h.DataDir, "webhooks.db")+"?_txlock=immediate&_pragma=busy_timeout(10000)")
+	require.NoError(t, err)
+	defer db.Close()
+	lock, err := db.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+
+	// Nothing that cannot be stored is acknowledged, and the revert gets through while the queue waits.
+	wait := h.StartLoad(32, 32, func(i int) rig.Request { return h.event(fmt.Sprint(i)) })
+	rule, err := h.Admin.RevertRule(t.Context(), &weirv1.RevertRuleRequest{Name: "login"})
+	require.NoError(t, err)
+	require.Equal(t, "shadow", rule.GetMode())
+	h.AwaitPolicy()
+	require.Equal(t, rig.Statuses{503: 32}, wait())
+	require.NoError(t, lock.Rollback())
+	h.retry(h.event("later"))
 }

@@ -190,6 +190,12 @@ func (h *hook) github(body string) rig.Request {
 	return h.post(body, http.Header{"X-Hub-Signature-256": {"sha256=" + hexMAC(body)}, "X-Github-Delivery": {rand.Text()}, "X-Github-Event": {"push"}})
 }
 
+// spread gives a request the nth of many addresses, since Envoy keeps each client on one replica.
+func spread(request rig.Request, n int) rig.Request {
+	request.From = fmt.Sprintf("203.0.113.%d", 1+n%250)
+	return request
+}
+
 // expect sends a request, and checks the status and the verdict, which is the answer's text.
 func (h *hook) expect(request rig.Request, status int, verdict string) {
 	h.t.Helper()

@@ -189,6 +189,7 @@ func (d *dispatcher) dueRoutes(ctx context.Context, running map[*job]bool) (due 
 // whose lease ran out is due again.
 func (t *txn) lease(route *webhook.Route, own []int64, room *int64) (jobs []*job) {
 	var busy int32
+	// Adding 0 keeps the planner off the index of due times, which holds every waiting retry.
 	t.each([]any{&busy}, func() {}, "SELECT COUNT(*) FROM webhook_events WHERE state = 'processing' AND route = $1 AND due_at + 0 > $2", route.Name, t.nowMs)
 	if busy >= route.Concurrency {
 		return nil
