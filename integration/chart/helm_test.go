@@ -44,9 +44,9 @@ func must(t *testing.T) func(string, error) string {
 	}
 }
 
-// offline runs Helm with no cluster to ask.
+// offline runs Helm with no cluster to ask. Without a server named, it would fall back on localhost:8080.
 func offline(t *testing.T, args ...string) (string, error) {
-	return run(t, nil, "", testenv.Tool(t, "helm"), append(args, "--kubeconfig", os.DevNull)...)
+	return run(t, nil, "", testenv.Tool(t, "helm"), append(args, "--kubeconfig", os.DevNull, "--kube-apiserver", "https://"+testenv.Addr(t))...)
 }
 
 // render takes values as --set does.

@@ -17,7 +17,8 @@ func TestInstall(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
 	for namespace, test := range map[string]func(*testing.T, release){
-		"lifecycle": testLifecycle, "defaults": testDefaults, "mutual": testMutualTLS, "own-secrets": testOwnSecrets, "outside": testOutsideServices,
+		"lifecycle": testLifecycle, "defaults": testDefaults, "mutual": testMutualTLS,
+		"meshes": testMeshNotes, "own-secrets": testOwnSecrets, "outside": testOutsideServices,
 	} {
 		t.Run(namespace, func(t *testing.T) {
 			t.Parallel()

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -119,4 +120,32 @@ func (r release) followNotes(n *node, notes string, checkCerts testenv.Certifica
 	})
 	must(t)(n.helmTest())
 	return sh
+}
+
+// snippet returns the YAML in a release's notes.
+func snippet(t *testing.T, notes string) string {
+	_, text, found := strings.Cut(notes, "\n--- ")
+	require.True(t, found, notes)
+	text, _, _ = strings.Cut(text, "\n...\n")
+	return "--- " + text + "\n"
+}
+
+// testMeshNotes needs the cluster because Helm 3 prints no notes without one.
+func testMeshNotes(t *testing.T, r release) {
+	for _, mesh := range []string{"istio", "envoy-gateway", "contour"} {
+		printed := func(name, namespace, values string) string {
+			out := must(t)(release{t, r.cluster, namespace}.helm("install", name, chartDir, "--dry-run=client", "--set", values+"mesh.type="+mesh))
+			_, notes, _ := strings.Cut(out, "NOTES:")
+			return snippet(t, notes)
+		}
+		path := "envoy/" + mesh + "/rate-limits.yaml"
+		require.Equal(t, "--- # "+path+"\n"+readFile(t, "../../"+path), printed("weir", "weir", ""))
+
+		other := printed("edge", "limits", "extauthz.trustedProxies={192.0.2.0/24},extauthz.clientIPHeader=X-Real-IP,")
+		require.NotEmpty(t, parse(t, other))
+		require.Contains(t, other, "edge-weir-extauthz")
+		require.Regexp(t, `\.limits\.svc|namespace: limits`, other)
+		require.NotRegexp(t, `[^-]weir-extauthz|\.weir\.svc|namespace: weir\b`, other)
+		require.Equal(t, strings.Count(other, "x-request-id"), strings.Count(other, "x-real-ip"), "every list of headers must gain it")
+	}
 }

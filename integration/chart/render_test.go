@@ -149,31 +149,3 @@ func TestTheChartHoldsTheShippedEnvoyFiles(t *testing.T) {
 	require.NotEmpty(t, shipped)
 	require.Equal(t, shipped, configs(chartDir+"/files"), "run scripts/sync-chart")
 }
-
-// snippet returns the YAML in a release's notes.
-func snippet(t *testing.T, notes string) string {
-	_, text, found := strings.Cut(notes, "\n--- ")
-	require.True(t, found, notes)
-	text, _, _ = strings.Cut(text, "\n...\n")
-	return "--- " + text + "\n"
-}
-
-func TestNotesPrintEachMeshForThisRelease(t *testing.T) {
-	t.Parallel()
-	for _, mesh := range []string{"istio", "envoy-gateway", "contour"} {
-		printed := func(release, namespace, values string) string {
-			out := must(t)(offline(t, "install", release, chartDir, "--dry-run=client", "--namespace", namespace, "--set", values+"mesh.type="+mesh))
-			_, notes, _ := strings.Cut(out, "NOTES:")
-			return snippet(t, notes)
-		}
-		path := "envoy/" + mesh + "/rate-limits.yaml"
-		require.Equal(t, "--- # "+path+"\n"+readFile(t, "../../"+path), printed("weir", "weir", ""))
-
-		other := printed("edge", "limits", "extauthz.trustedProxies={192.0.2.0/24},extauthz.clientIPHeader=X-Real-IP,")
-		require.NotEmpty(t, parse(t, other))
-		require.Contains(t, other, "edge-weir-extauthz")
-		require.Regexp(t, `\.limits\.svc|namespace: limits`, other)
-		require.NotRegexp(t, `[^-]weir-extauthz|\.weir\.svc|namespace: weir\b`, other)
-		require.Equal(t, strings.Count(other, "x-request-id"), strings.Count(other, "x-real-ip"), "every list of headers must gain it")
-	}
-}
