@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"example.com/weir/integration/generator"
 )
 
 var (
@@ -18,7 +20,7 @@ var (
 	roundTime     = flag.Duration("round", 2*time.Second, "how long each subject is loaded in a round")
 	rounds        = flag.Int("rounds", 3, "how many times the subjects take turns")
 
-	usual = mix{sources: 100_000, services: 100}
+	usual = generator.Mix{Sources: 100_000, Services: 100}
 )
 
 const (
@@ -36,7 +38,7 @@ func compare(b *testing.B, latency bool, subjects ...*subject) {
 	for _, s := range subjects {
 		// Until nearly every source has been seen.
 		for sent := 0; sent < s.warmUp; {
-			sent += s.load.run(100*time.Millisecond, 0).done
+			sent += s.load.Run(100*time.Millisecond, 0).Done
 		}
 	}
 	time.Sleep(settle)
@@ -49,14 +51,14 @@ func compare(b *testing.B, latency bool, subjects ...*subject) {
 	for range *rounds {
 		for i, s := range subjects {
 			f, before := &all[i], s.cpu(b)
-			got := s.load.run(*roundTime, 0)
+			got := s.load.Run(*roundTime, 0)
 			time.Sleep(settle)
-			f.cpu, f.done = f.cpu+s.cpu(b)-before, f.done+got.done
-			f.rate = append(f.rate, float64(got.done)/got.elapsed.Seconds())
-			require.InDelta(b, s.refusedShare, float64(got.refused)/float64(got.done), 0.03, "%s: share rejected", s.name)
+			f.cpu, f.done = f.cpu+s.cpu(b)-before, f.done+got.Done
+			f.rate = append(f.rate, float64(got.Done)/got.Elapsed.Seconds())
+			require.InDelta(b, s.refusedShare, float64(got.Refused)/float64(got.Done), 0.03, "%s: share rejected", s.name)
 			if latency {
-				got = s.load.run(*roundTime/2, fixedRate)
-				f.p50, f.p99 = append(f.p50, got.percentile(0.5)), append(f.p99, got.percentile(0.99))
+				got = s.load.Run(*roundTime/2, fixedRate)
+				f.p50, f.p99 = append(f.p50, got.Percentile(0.5)), append(f.p99, got.Percentile(0.99))
 			}
 		}
 	}
@@ -78,7 +80,7 @@ func compare(b *testing.B, latency bool, subjects ...*subject) {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func BenchmarkService(b *testing.B) {
-	rejecting := weir(b, "Weir, 90% rejected", startWeir(b, 100, 1, true), mix{sources: 20_000, services: 100, freeShare: 0.1})
+	rejecting := weir(b, "Weir, 90% rejected", startWeir(b, 100, 1, true), generator.Mix{Sources: 20_000, Services: 100, FreeShare: 0.1})
 	rejecting.refusedShare, rejecting.warmUp = 0.9, 100_000
 	subjects := []*subject{null(b), weir(b, "Weir", startWeir(b, 100, noLimit, true), usual), rejecting}
 	if *ratelimitPath != "" {
@@ -88,14 +90,14 @@ func BenchmarkService(b *testing.B) {
 }
 
 func BenchmarkRules(b *testing.B) {
-	spread := mix{sources: 100_000, services: 10_000}
+	spread := generator.Mix{Sources: 100_000, Services: 10_000}
 	compare(b, false,
 		weir(b, "1 rule", startWeir(b, 1, noLimit, false), spread),
 		weir(b, "10,000 rules", startWeir(b, 10_000, noLimit, false), spread))
 }
 
 func BenchmarkSources(b *testing.B) {
-	many := weir(b, "1,000,000 sources", startWeir(b, 100, noLimit, false), mix{sources: 1_000_000, services: 100})
+	many := weir(b, "1,000,000 sources", startWeir(b, 100, noLimit, false), generator.Mix{Sources: 1_000_000, Services: 100})
 	many.warmUp = 3_000_000
-	compare(b, false, weir(b, "1,000 sources", startWeir(b, 100, noLimit, false), mix{sources: 1000, services: 100}), many)
+	compare(b, false, weir(b, "1,000 sources", startWeir(b, 100, noLimit, false), generator.Mix{Sources: 1000, Services: 100}), many)
 }

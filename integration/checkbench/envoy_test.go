@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/weir/envoy"
+	"example.com/weir/integration/generator"
 	"example.com/weir/integration/rig"
 	"example.com/weir/internal/child"
 	"example.com/weir/internal/testenv"
@@ -64,7 +65,7 @@ func behindEnvoy(b *testing.B, name, service string, edit func(manager, cluster 
 		require.Zero(b, stats.Sum("envoy_http_ext_authz_failure_mode_allowed"), "%s failed open", name)
 		require.Equal(b, len(processes) > 0, stats.Sum("envoy_http_ext_authz_ok") > 0, "%s: checks made", name)
 	})
-	return newSubject(b, name, addrs.Listen, requests(usual), append(processes, server)...)
+	return newSubject(b, name, addrs.Listen, generator.Requests(usual.Next), append(processes, server)...)
 }
 
 func BenchmarkEnvoy(b *testing.B) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/weir/integration/generator"
 	"example.com/weir/integration/rig"
 	"example.com/weir/internal/child"
 	"example.com/weir/internal/testenv"
@@ -25,18 +26,18 @@ var oneCore = []string{"GOMAXPROCS=1"}
 // subject is something under load, with every process that works for it.
 type subject struct {
 	name      string
-	load      *generator
+	load      *generator.Client
 	processes []*testenv.Server
 	// refusedShare is the share of rejections that the run must show.
 	refusedShare float64
 	warmUp       int
 }
 
-func newSubject(b *testing.B, name, addr string, requests traffic, processes ...*testenv.Server) *subject {
+func newSubject(b *testing.B, name, addr string, requests generator.Traffic, processes ...*testenv.Server) *subject {
 	for _, p := range processes {
 		pin(b, p.PID(), serverCore)
 	}
-	return &subject{name: name, load: dial(b, addr, requests), processes: processes, warmUp: 50_000}
+	return &subject{name: name, load: generator.Dial(b, addr, requests), processes: processes, warmUp: 50_000}
 }
 
 func pin(b *testing.B, pid int, cores string) {
@@ -70,7 +71,7 @@ func startNull(b *testing.B) (*testenv.Server, string) {
 
 func null(b *testing.B) *subject {
 	server, addr := startNull(b)
-	return newSubject(b, "do-nothing grpc-go", addr, checks(usual), server)
+	return newSubject(b, "do-nothing grpc-go", addr, generator.Checks(usual.Next), server)
 }
 
 // startWeir loads one rule for each service or, if rules is 1, one for all of them.
@@ -78,7 +79,7 @@ func startWeir(b *testing.B, rules int, limit int32, enforced bool) *rig.Rig {
 	r := rig.New(b, rig.Options{Env: oneCore})
 	r.Policyd[0].Start()
 	for n := range rules {
-		service := fmt.Sprintf("%s", serviceName(n))
+		service := fmt.Sprintf("%s", generator.ServiceName(n))
 		rule := &weirv1.Rule{Name: service, Route: "GET /api/v1/" + service + "/items/{id}", MaxRequests: limit, WindowSec: 60}
 		if rules == 1 {
 			rule.Route = "GET /api/v1/{service}/items/{id}"
@@ -99,15 +100,15 @@ func weirProcesses(r *rig.Rig) []*testenv.Server {
 	return []*testenv.Server{r.Extauthz[0].Server, r.Redis.Server, r.Policyd[0].Server}
 }
 
-func weir(b *testing.B, name string, r *rig.Rig, m mix) *subject {
-	return newSubject(b, name, r.Extauthz[0].Addr, checks(m), weirProcesses(r)...)
+func weir(b *testing.B, name string, r *rig.Rig, m generator.Mix) *subject {
+	return newSubject(b, name, r.Extauthz[0].Addr, generator.Checks(m.Next), weirProcesses(r)...)
 }
 
 // ratelimit runs the envoyproxy/ratelimit binary at path, with a limit for each service and source.
 func ratelimit(b *testing.B, path string) *subject {
 	root, config := b.TempDir(), "domain: bench\ndescriptors:\n"
-	for n := range usual.services {
-		config += fmt.Sprintf("- {key: service, value: '%s', descriptors: [{key: remote_address, rate_limit: {unit: minute, requests_per_unit: %d}}]}\n", serviceName(n), noLimit)
+	for n := range usual.Services {
+		config += fmt.Sprintf("- {key: service, value: '%s', descriptors: [{key: remote_address, rate_limit: {unit: minute, requests_per_unit: %d}}]}\n", generator.ServiceName(n), noLimit)
 	}
 	require.NoError(b, os.MkdirAll(filepath.Join(root, "ratelimit", "config"), 0o755))
 	require.NoError(b, os.WriteFile(filepath.Join(root, "ratelimit", "config", "bench.yaml"), []byte(config), 0o600))
@@ -123,5 +124,5 @@ func ratelimit(b *testing.B, path string) *subject {
 	}
 	server := testenv.NewServer(b, testenv.Command{Name: "ratelimit", Path: path, Env: append(env, oneCore...), Ready: child.Listening(addr)})
 	server.Start()
-	return newSubject(b, "envoyproxy/ratelimit + Redis", addr, rateLimitCalls(usual), server, redis.Server)
+	return newSubject(b, "envoyproxy/ratelimit + Redis", addr, generator.RateLimitCalls(usual.Next), server, redis.Server)
 }

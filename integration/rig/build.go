@@ -23,20 +23,32 @@ import (
 // binary, with the race detector if it has it.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
-	dir, err := binaries()
+	return binary(t, "", name)
+}
+
+func binary(t testing.TB, tag, name string) string {
+	t.Helper()
+	dir, err := binaries[tag]()
 	require.NoError(t, err)
 	return filepath.Join(dir, name)
 }
 
-var binaries = sync.OnceValues(func() (string, error) {
+// SteppedClock is the build tag under which a program adds to its wall clock the duration in the
+// file that WEIR_CLOCK_STEP names.
+const SteppedClock = "steppedclock"
+
+var binaries = map[string]func() (string, error){
+	"":           sync.OnceValues(func() (string, error) { return build("", "./cmd/...", "./internal/demo") }),
+	SteppedClock: sync.OnceValues(func() (string, error) { return build(SteppedClock, "./cmd/extauthz", "./cmd/policyd") }),
+}
+
+func build(tag string, packages ...string) (string, error) {
 	root, err := tool.Root()
 	if err != nil {
 		return "", err
 	}
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	// A lasting directory lets Go skip linking what has not changed. The lock is against other test binaries.
-	dir := filepath.Join(root, ".tools", fmt.Sprintf("test-race-%t", race))
+	dir := filepath.Join(root, ".tools", fmt.Sprintf("test%s-race-%t", tag, Race()))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
@@ -48,14 +60,20 @@ var binaries = sync.OnceValues(func() (string, error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w", "-o", dir,
-		"./cmd/...", "./internal/demo")
-	build.Dir = root
-	if out, err := build.CombinedOutput(); err != nil {
+	flags := []string{"build", fmt.Sprintf("-race=%t", Race()), "-buildvcs=false", "-ldflags=-w", "-tags", tag, "-o", dir}
+	cmd := exec.Command("go", append(flags, packages...)...)
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return dir, nil
-})
+}
+
+// Race reports whether the test, and so each of Weir's programs, has the race detector.
+func Race() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
 
 // quickExit spares a program built with the race detector its second of sleep at exit.
 const quickExit = "GORACE=atexit_sleep_ms=0"

@@ -37,6 +37,8 @@ type Options struct {
 	ExtauthzArgs, PolicydArgs []string
 	// Env is added to the variables of extauthz and policyd.
 	Env []string
+	// BuildTag is empty or SteppedClock.
+	BuildTag string
 	// EditEnvoy may change the text of envoy.yaml, whose addresses are filled in.
 	EditEnvoy func(config string) string
 	// App is the application behind Envoy. The default answers 200.
@@ -64,6 +66,7 @@ type Rig struct {
 	client *http.Client
 	served atomic.Int64
 	edge   bool
+	tag    string
 }
 
 // Extauthz is one extauthz replica.
@@ -106,7 +109,7 @@ func (r *Rig) StartDataPlane() {
 func New(t testing.TB, options Options) *Rig {
 	t.Helper()
 	r := &Rig{t: t, AdminToken: rand.Text() + rand.Text(), APIKey: rand.Text() + rand.Text(), DataDir: t.TempDir(), client: newHTTPClient(t)}
-	r.edge = options.Edge
+	r.edge, r.tag = options.Edge, options.BuildTag
 	r.Redis = testenv.Redis(t)
 	if options.Postgres {
 		r.DatabaseURL = testenv.PostgresURL(t)
@@ -170,7 +173,7 @@ func (r *Rig) newExtauthz(i int, options Options) *Extauthz {
 func (r *Rig) newServer(program string, i int, httpURL string, args, extraEnv []string, env ...string) *testenv.Server {
 	return testenv.NewServer(r.t, testenv.Command{
 		Name:  fmt.Sprintf("%s-%d", program, i),
-		Path:  Binary(r.t, program),
+		Path:  binary(r.t, r.tag, program),
 		Args:  slices.Clone(args),
 		Env:   slices.Concat([]string{quickExit, "WEIR_REDIS_URL=" + r.Redis.URL, "WEIR_API_KEY=" + r.APIKey}, env, extraEnv),
 		Ready: child.Answering(httpURL + "/readyz"),

@@ -37,6 +37,10 @@ type postgres struct {
 	addr, password string
 	// claim keeps addr reserved.
 	claim net.PacketConn
+
+	bin, dir string
+	owner    *syscall.Credential
+	process  *child.Process
 }
 
 func (p *postgres) url(database string) string {
@@ -53,63 +57,64 @@ func (p *postgres) exec(ctx context.Context, statement string) error {
 	return err
 }
 
+func (p *postgres) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(p.bin, name), args...)
+	cmd.Dir = p.dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.owner}
+	return cmd
+}
+
 func startPostgres() (*postgres, error) {
 	bin, err := postgresBinDir()
 	if err != nil {
 		return nil, err
 	}
-	p := &postgres{password: rand.Text()}
+	p := &postgres{password: rand.Text(), bin: bin}
 	if p.addr, p.claim, err = reserve(); err != nil {
 		return nil, err
 	}
-	host, port, err := net.SplitHostPort(p.addr)
-	if err != nil {
+	if p.dir, err = os.MkdirTemp("", "weir-postgres-"); err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "weir-postgres-")
-	if err != nil {
+	if p.owner, err = unprivilegedOwner(p.dir); err != nil {
 		return nil, err
 	}
-	owner, err := unprivilegedOwner(dir)
-	if err != nil {
+	if err := os.WriteFile(filepath.Join(p.dir, "password"), []byte(p.password), 0o644); err != nil {
 		return nil, err
 	}
-	command := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(bin, name), args...)
-		cmd.Dir = dir
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: owner}
-		return cmd
-	}
-
-	if err := os.WriteFile(filepath.Join(dir, "password"), []byte(p.password), 0o644); err != nil {
-		return nil, err
-	}
-	initdb := command("initdb", "-D", "data", "-U", "weir", "--pwfile", "password", "--auth", "scram-sha-256",
+	initdb := p.command("initdb", "-D", "data", "-U", "weir", "--pwfile", "password", "--auth", "scram-sha-256",
 		"--encoding", "UTF8", "--no-locale", "--no-sync")
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%s: %w\n%s", initdb.Path, err, out)
 	}
+	return p, p.start()
+}
 
-	log, err := os.Create(filepath.Join(dir, "log"))
+func (p *postgres) start() error {
+	host, port, err := net.SplitHostPort(p.addr)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	log, err := os.Create(filepath.Join(p.dir, "log"))
+	if err != nil {
+		return err
 	}
 	defer log.Close()
-	server := command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "", "-c", "max_connections=300",
+	server := p.command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "", "-c", "max_connections=300",
 		"-c", "fsync=off", "-c", "full_page_writes=off")
 	server.Stdout, server.Stderr = log, log
 	// SIGQUIT is the immediate shutdown, which unlike SIGKILL releases shared memory.
-	process, err := child.Start(server, child.Orphan{Signal: "QUIT", RemoveDir: dir})
+	p.process, err = child.Start(server, child.Orphan{Signal: "QUIT", RemoveDir: p.dir})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	if err := process.Await(ctx, func(ctx context.Context) error { return p.exec(ctx, "SELECT 1") }); err != nil {
+	if err := p.process.Await(ctx, func(ctx context.Context) error { return p.exec(ctx, "SELECT 1") }); err != nil {
 		out, _ := os.ReadFile(log.Name())
-		return nil, fmt.Errorf("postgres: %w\n%s", err, out)
+		return fmt.Errorf("postgres: %w\n%s", err, out)
 	}
-	return p, nil
+	return nil
 }
 
 // postgresBinDir returns the directory that holds both postgres and initdb.

@@ -1,4 +1,5 @@
-package checkbench
+// Package generator makes checks and requests far more cheaply than a server can answer them.
+package generator
 
 import (
 	"bytes"
@@ -19,58 +20,63 @@ const (
 	frameHeader = 9
 )
 
-// traffic makes requests. next returns a header block and a body that stay valid until its next call.
-type traffic interface {
+// Traffic makes requests. next returns a header block and a body that stay valid until its next call.
+type Traffic interface {
 	next() (headers, body []byte)
 	// refused reports whether an answer's DATA is a rejection.
 	refused(data []byte) bool
 }
 
-// generator is an HTTP/2 client that writes prepared frames and polls its socket, so that it is
+// Client is an HTTP/2 client that writes prepared frames and polls its socket, so that it is
 // neither the limit nor a source of wake-up latency.
-type generator struct {
+type Client struct {
 	t       testing.TB
 	conn    net.Conn
 	raw     syscall.RawConn
-	traffic traffic
+	traffic Traffic
 	in, out []byte
 	stream  uint32
 	window  int
 	unacked int
 	due     map[uint32]time.Time // Open streams, at a fixed rate.
 	open    int
-	tally   tally
+	tally   Tally
 }
 
-type tally struct {
-	done, answers, refused int
-	elapsed                time.Duration
-	latencies              []time.Duration
+// Tally is the outcome of one Run.
+type Tally struct {
+	Done, Refused int
+	Elapsed       time.Duration
+
+	answers   int
+	latencies []time.Duration
 }
 
-func (t tally) percentile(p float64) float64 {
+// Percentile is a latency in microseconds, of a run at a fixed rate.
+func (t Tally) Percentile(p float64) float64 {
 	return float64(t.latencies[int(p*float64(len(t.latencies)-1))]) / 1e3
 }
 
-func dial(t testing.TB, addr string, requests traffic) *generator {
+// Dial connects to addr until the test ends.
+func Dial(t testing.TB, addr string, requests Traffic) *Client {
 	conn, err := net.Dial("tcp", addr)
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
 	raw, err := conn.(*net.TCPConn).SyscallConn()
 	require.NoError(t, err)
-	g := &generator{t: t, conn: conn, raw: raw, traffic: requests, in: make([]byte, 0, 1<<20), stream: 1, window: 65535, due: map[uint32]time.Time{}}
+	g := &Client{t: t, conn: conn, raw: raw, traffic: requests, in: make([]byte, 0, 1<<20), stream: 1, window: 65535, due: map[uint32]time.Time{}}
 	g.out = append(g.out, http2.ClientPreface...)
 	g.frame(http2.FrameSettings, 0, 0, nil)
 	g.frame(http2.FrameWindowUpdate, 0, 0, binary.BigEndian.AppendUint32(nil, 1<<30))
 	return g
 }
 
-func (g *generator) frame(kind http2.FrameType, flags http2.Flags, stream uint32, payload []byte) {
+func (g *Client) frame(kind http2.FrameType, flags http2.Flags, stream uint32, payload []byte) {
 	g.out = binary.BigEndian.AppendUint32(g.out, uint32(len(payload))<<8|uint32(kind))
 	g.out = append(binary.BigEndian.AppendUint32(append(g.out, byte(flags)), stream), payload...)
 }
 
-func (g *generator) send() {
+func (g *Client) send() {
 	headers, body := g.traffic.next()
 	if body == nil {
 		g.frame(http2.FrameHeaders, http2.FlagHeadersEndHeaders|http2.FlagHeadersEndStream, g.stream, headers)
@@ -81,10 +87,10 @@ func (g *generator) send() {
 	g.stream, g.open, g.window = g.stream+2, g.open+1, g.window-len(body)
 }
 
-// run keeps inFlight requests open or, given a rate, sends on a schedule and times each answer
+// Run keeps inFlight requests open or, given a rate, sends on a schedule and times each answer
 // from when its request was due.
-func (g *generator) run(d time.Duration, rate int) tally {
-	g.tally = tally{}
+func (g *Client) Run(d time.Duration, rate int) Tally {
+	g.tally = Tally{}
 	start := time.Now()
 	for now, sent := start, 0; g.open > 0 || now.Sub(start) < d; now = time.Now() {
 		if now.Sub(start) > d+20*time.Second {
@@ -105,13 +111,13 @@ func (g *generator) run(d time.Duration, rate int) tally {
 			g.t.Fatal(err)
 		}
 	}
-	g.tally.elapsed = time.Since(start)
+	g.tally.Elapsed = time.Since(start)
 	slices.Sort(g.tally.latencies)
-	require.Equal(g.t, g.tally.done, g.tally.answers, "every call must be answered, not failed")
+	require.Equal(g.t, g.tally.Done, g.tally.answers, "every call must be answered, not failed")
 	return g.tally
 }
 
-func (g *generator) exchange() error {
+func (g *Client) exchange() error {
 	if len(g.out) > 0 {
 		if _, err := g.conn.Write(g.out); err != nil {
 			return err
@@ -143,7 +149,7 @@ func (g *generator) exchange() error {
 	return nil
 }
 
-func (g *generator) receive(kind http2.FrameType, flags http2.Flags, stream uint32, payload []byte) {
+func (g *Client) receive(kind http2.FrameType, flags http2.Flags, stream uint32, payload []byte) {
 	switch {
 	case kind == http2.FrameWindowUpdate && stream == 0:
 		g.window += int(binary.BigEndian.Uint32(payload))
@@ -156,7 +162,7 @@ func (g *generator) receive(kind http2.FrameType, flags http2.Flags, stream uint
 	case kind == http2.FrameData && len(payload) > 0:
 		g.tally.answers++
 		if g.traffic.refused(payload) {
-			g.tally.refused++
+			g.tally.Refused++
 		}
 		if g.unacked += len(payload); g.unacked > 1<<20 {
 			g.frame(http2.FrameWindowUpdate, 0, 0, binary.BigEndian.AppendUint32(nil, uint32(g.unacked)))
@@ -164,7 +170,7 @@ func (g *generator) receive(kind http2.FrameType, flags http2.Flags, stream uint
 		}
 	}
 	if (kind == http2.FrameData || kind == http2.FrameHeaders) && flags.Has(http2.FlagDataEndStream) {
-		g.open, g.tally.done = g.open-1, g.tally.done+1
+		g.open, g.tally.Done = g.open-1, g.tally.Done+1
 		if due, timed := g.due[stream]; timed {
 			g.tally.latencies = append(g.tally.latencies, time.Since(due))
 			delete(g.due, stream)

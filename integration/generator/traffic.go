@@ -1,4 +1,4 @@
-package checkbench
+package generator
 
 import (
 	"bytes"
@@ -36,24 +36,43 @@ var browserHeaders = [][2]string{
 	{"cookie", "session=6f1d2c3b4a5e6f708192a3b4c5d6e7f8; theme=dark"},
 }
 
-// mix says who calls what. Each source keeps to one service, so that sources and window keys are equal in number.
-type mix struct {
-	sources, services int
-	// freeShare of requests go to a service with no rule.
-	freeShare float64
+// Call is one request: GET /api/v1/SERVICE/items/ITEM, from one of 100 million sources.
+type Call struct {
+	Source, Service int
+	Item            [len(idMark)]byte
 }
 
-func serviceName(n int) [3]byte { return [3]byte{'a' + byte(n/676), 'a' + byte(n/26%26), 'a' + byte(n%26)} }
+// Mix says who calls what. Each source keeps to one service, so that sources and window keys are equal in number.
+type Mix struct {
+	Sources, Services int
+	// FreeShare of requests go to a service with no rule.
+	FreeShare float64
+}
+
+// Next draws a call.
+func (m Mix) Next() Call {
+	call := Call{Source: rand.IntN(m.Sources)}
+	if call.Service = call.Source % m.Services; rand.Float64() < m.FreeShare {
+		call.Service = freeService
+	}
+	putDigits(call.Item[:], rand.IntN(1_000_000))
+	return call
+}
+
+// ServiceName is the n-th service as a path has it.
+func ServiceName(n int) [3]byte {
+	return [3]byte{'a' + byte(n/676), 'a' + byte(n/26%26), 'a' + byte(n%26)}
+}
 
 type template struct {
-	mix
+	calls                 func() Call
 	first, later, message []byte
 	inHeaders             bool
 	sources, paths, ids   []int // Offsets of the marks.
 	isRefusal             func([]byte) bool
 }
 
-func newTemplate(m mix, message []byte, isRefusal func([]byte) bool) *template {
+func newTemplate(calls func() Call, message []byte, isRefusal func([]byte) bool) *template {
 	offsets := func(mark string) (found []int) {
 		for at := 0; bytes.Contains(message[at:], []byte(mark)); at++ {
 			at += bytes.Index(message[at:], []byte(mark))
@@ -61,19 +80,16 @@ func newTemplate(m mix, message []byte, isRefusal func([]byte) bool) *template {
 		}
 		return found
 	}
-	return &template{mix: m, message: message, sources: offsets(sourceMark), paths: offsets(serviceMark), ids: offsets(idMark), isRefusal: isRefusal}
+	return &template{calls: calls, message: message, sources: offsets(sourceMark), paths: offsets(serviceMark), ids: offsets(idMark), isRefusal: isRefusal}
 }
 
 func (t *template) refused(data []byte) bool { return t.isRefusal(data) }
 
 func (t *template) next() (headers, body []byte) {
-	source, id := rand.IntN(t.mix.sources), rand.IntN(1_000_000)
-	service := serviceName(source % t.services)
-	if rand.Float64() < t.freeShare {
-		service = serviceName(freeService)
-	}
+	call := t.calls()
+	service := ServiceName(call.Service)
 	for _, at := range t.sources {
-		for octet, n := 1, source; octet < 4; octet, n = octet+1, n/100 {
+		for octet, n := 3, call.Source; octet >= 0; octet, n = octet-1, n/100 {
 			putDigits(t.message[at+4*octet+1:][:2], n)
 		}
 	}
@@ -81,7 +97,7 @@ func (t *template) next() (headers, body []byte) {
 		copy(t.message[at:], service[:])
 	}
 	for _, at := range t.ids {
-		putDigits(t.message[at:][:len(idMark)], id)
+		copy(t.message[at:], call.Item[:])
 	}
 	if t.inHeaders {
 		return t.message, nil
@@ -97,9 +113,9 @@ func putDigits(dst []byte, n int) {
 }
 
 // grpcCalls has the metadata that Envoy sends under envoy.yaml.
-func grpcCalls(m mix, method string, request proto.Message, isRefusal func([]byte) bool) *template {
+func grpcCalls(calls func() Call, method string, request proto.Message, isRefusal func([]byte) bool) *template {
 	encoded, _ := proto.Marshal(request)
-	t := newTemplate(m, append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(encoded))), encoded...), isRefusal)
+	t := newTemplate(calls, append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(encoded))), encoded...), isRefusal)
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	for _, into := range []*[]byte{&t.first, &t.later} {
@@ -116,8 +132,8 @@ func grpcCalls(m mix, method string, request proto.Message, isRefusal func([]byt
 	return t
 }
 
-// checks come through a trusted load balancer, with all of a browser's headers.
-func checks(m mix) *template {
+// Checks come through a trusted load balancer, with all of a browser's headers.
+func Checks(calls func() Call) Traffic {
 	peer := func(ip string) *authv3.AttributeContext_Peer {
 		return &authv3.AttributeContext_Peer{Address: &corev3.Address{Address: &corev3.Address_SocketAddress{
 			SocketAddress: &corev3.SocketAddress{Address: ip, PortSpecifier: &corev3.SocketAddress_PortValue{PortValue: 41234}},
@@ -130,7 +146,7 @@ func checks(m mix) *template {
 	for _, h := range browserHeaders {
 		headers[h[0]] = h[1]
 	}
-	return grpcCalls(m, authv3.Authorization_Check_FullMethodName, &authv3.CheckRequest{Attributes: &authv3.AttributeContext{
+	return grpcCalls(calls, authv3.Authorization_Check_FullMethodName, &authv3.CheckRequest{Attributes: &authv3.AttributeContext{
 		Source: peer("127.0.0.1"), Destination: peer("10.0.0.5"),
 		Request: &authv3.AttributeContext_Request{Time: timestamppb.Now(), Http: &authv3.AttributeContext_HttpRequest{
 			Id: "12297829382473034410", Method: "GET", Host: "shop.example.com", Path: pathMarks, Scheme: "https", Protocol: "HTTP/2", Headers: headers,
@@ -138,9 +154,9 @@ func checks(m mix) *template {
 	}}, isRejection)
 }
 
-// rateLimitCalls are what Envoy's rate limit filter sends to envoyproxy/ratelimit.
-func rateLimitCalls(m mix) *template {
-	return grpcCalls(m, rlsv3.RateLimitService_ShouldRateLimit_FullMethodName, &rlsv3.RateLimitRequest{
+// RateLimitCalls are what Envoy's rate limit filter sends to envoyproxy/ratelimit.
+func RateLimitCalls(calls func() Call) Traffic {
+	return grpcCalls(calls, rlsv3.RateLimitService_ShouldRateLimit_FullMethodName, &rlsv3.RateLimitRequest{
 		Domain: "bench",
 		Descriptors: []*commonv3.RateLimitDescriptor{{Entries: []*commonv3.RateLimitDescriptor_Entry{
 			{Key: "service", Value: serviceMark}, {Key: "remote_address", Value: sourceMark},
@@ -148,8 +164,8 @@ func rateLimitCalls(m mix) *template {
 	}, func(data []byte) bool { return data[6] != byte(rlsv3.RateLimitResponse_OK) })
 }
 
-// requests are a browser's, as literal header fields.
-func requests(m mix) *template {
+// Requests are a browser's, as literal header fields.
+func Requests(calls func() Call) Traffic {
 	var block []byte
 	for _, h := range append([][2]string{
 		{":method", "GET"}, {":scheme", "http"}, {":path", pathMarks}, {":authority", "shop.example.com"}, {"x-forwarded-for", sourceMark},
@@ -157,7 +173,7 @@ func requests(m mix) *template {
 		block = append(append(block, 0, byte(len(h[0]))), h[0]...)
 		block = append(append(block, byte(len(h[1]))), h[1]...)
 	}
-	t := newTemplate(m, block, func(data []byte) bool { return string(data) != "ok" })
+	t := newTemplate(calls, block, func(data []byte) bool { return string(data) != "ok" })
 	t.inHeaders = true
 	return t
 }
