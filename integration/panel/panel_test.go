@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -41,7 +43,8 @@ func TestFromAnEventToAnEnforcedRuleAndBack(t *testing.T) {
 	b := signIn(t, r)
 	b.beforeEachPage(inBackground)
 
-	b.open("/events")
+	b.click(`[data-link]:not([data-tip*="Requests: 0"])`)
+	b.see(".events", "/accounts/{id}/reset")
 	b.click(".events summary")
 	b.see("details[open] .primary", "Create protection rule")
 	b.click("details[open] .primary")
@@ -51,6 +54,9 @@ func TestFromAnEventToAnEnforcedRuleAndBack(t *testing.T) {
 	b.retype("#windowSec", "soon")
 	b.see("#windowSec-error", "from 1s to 24h")
 	b.retype("#windowSec", "24h")
+	b.await(`document.querySelector("[aria-busy=true]")`, "null")
+	b.do(chromedp.Focus(chromedp.CSS("#curve svg[tabindex]")), chromedp.KeyEvent(kb.Home))
+	b.see("#curve output", "Limit of ")
 	b.retype("#maxRequests", "3")
 	b.see("#preview", "would have rejected 9 of 12 POST /accounts/{id}/reset requests")
 	b.await(`document.querySelector('#curve [data-limit="3"]')?.dataset.tip`, "9 requests rejected")

@@ -1,8 +1,11 @@
 package panel_test
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 
@@ -15,7 +18,6 @@ import (
 // TestEveryRouteWithEveryCaller walks the route table, so it covers routes yet to be added. A rule, a
 // key and a webhook are all named login, and the form would satisfy most routes.
 func TestEveryRouteWithEveryCaller(t *testing.T) {
-	t.Parallel()
 	s := start(t)
 	s.api("POST /v1/rules", loginRule)
 	s.api("POST /v1/webhooks", `{"name":"login","path":"/hook","provider":"github","secrets":["s"],"deliverTo":"http://127.0.0.1:1/"}`)
@@ -79,7 +81,6 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 }
 
 func TestSignIn(t *testing.T) {
-	t.Parallel()
 	s := start(t)
 	for token, problem := range map[string]string{apiKey: "is an API key", "not-a-token": "unknown, or was revoked"} {
 		got := s.do("POST /sign-in", "token="+token)
@@ -110,7 +111,6 @@ func TestSignIn(t *testing.T) {
 }
 
 func TestSessionSurvivesARestart(t *testing.T) {
-	t.Parallel()
 	dir := t.TempDir()
 	admin := start(t, "--data-dir", dir).signIn(adminToken)
 	admin.stop()
@@ -119,7 +119,6 @@ func TestSessionSurvivesARestart(t *testing.T) {
 }
 
 func TestReplicasShareSessions(t *testing.T) {
-	t.Parallel()
 	database := testenv.PostgresURL(t)
 	first := start(t, "--database-url", database).signIn(adminToken)
 	second := user{start(t, "--database-url", database), first.cookie}
@@ -129,11 +128,21 @@ func TestReplicasShareSessions(t *testing.T) {
 }
 
 func TestRevokingATokenEndsItsSessionForGood(t *testing.T) {
-	t.Parallel()
 	s := start(t)
 	admin, colleague := s.signIn(adminToken), s.signIn(s.newToken("colleague", "admin"))
 	colleague.must(http.StatusOK, "GET /keys", "")
 	admin.must(http.StatusSeeOther, "POST /keys/colleague/revoke", "")
 	s.newToken("colleague", "admin")
 	colleague.must(http.StatusSeeOther, "GET /keys", "")
+}
+
+func TestTheCookieIsSecureUnderTLS(t *testing.T) {
+	certificates := testenv.NewCertificates(t)
+	s := start(t, "--tls-cert", certificates.Cert, "--tls-key", certificates.Key)
+	authority, err := os.ReadFile(certificates.CA)
+	require.NoError(t, err)
+	s.transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	require.True(t, s.transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(authority))
+	s.url = strings.Replace(s.url, "http:", "https:", 1)
+	require.True(t, s.do("POST /sign-in", "token="+adminToken).cookies[0].Secure)
 }

@@ -26,11 +26,12 @@ const (
 	loginRule  = `{"name":"login","route":"POST /login","maxRequests":20}`
 )
 
-// site is a policyd in this process.
+// site is a policyd in this process. Starting one sets a global of grpc-gateway, so tests run in turn.
 type site struct {
-	t    *testing.T
-	url  string
-	stop func()
+	t         *testing.T
+	url       string
+	stop      func()
+	transport http.Transport
 }
 
 func start(t *testing.T, flags ...string) *site {
@@ -49,7 +50,7 @@ func start(t *testing.T, flags ...string) *site {
 		require.NoError(t, <-done)
 	})}
 	t.Cleanup(s.stop)
-	require.Eventually(t, func() bool { return child.Answering(s.url+"/readyz")(ctx) == nil }, testenv.Patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return child.Listening(config.HTTPListen)(ctx) == nil }, testenv.Patience, 10*time.Millisecond)
 	return s
 }
 
@@ -74,7 +75,7 @@ func (s *site) do(call, body string, headers ...string) answer {
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := s.transport.RoundTrip(request)
 	require.NoError(s.t, err)
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)

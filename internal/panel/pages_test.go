@@ -17,7 +17,6 @@ const ruleForm = "name=login&route=POST+/login&maxRequests=20&windowSec=2m&keyBy
 func set(field, form string) string { return field + "&" + form }
 
 func TestErrorsStandBesideTheirFieldsAndKeepWhatWasTyped(t *testing.T) {
-	t.Parallel()
 	admin := start(t).signIn(adminToken)
 	for change, want := range map[string]string{
 		"maxRequests=many": "Must be a whole number from 1 to 10000000",
@@ -44,7 +43,6 @@ func TestErrorsStandBesideTheirFieldsAndKeepWhatWasTyped(t *testing.T) {
 }
 
 func TestEnforceAndEditNameTheRevisionThatWasShown(t *testing.T) {
-	t.Parallel()
 	admin := start(t).signIn(adminToken)
 	admin.must(http.StatusSeeOther, "POST /new-rule", ruleForm)
 	require.Contains(t, admin.must(http.StatusOK, "GET /rules/login", ""), `name="revision" value="1"`)
@@ -70,7 +68,6 @@ func TestEnforceAndEditNameTheRevisionThatWasShown(t *testing.T) {
 }
 
 func TestExemptLinkAddsToTheRulesExemptions(t *testing.T) {
-	t.Parallel()
 	admin := start(t).signIn(adminToken)
 	admin.must(http.StatusSeeOther, "POST /new-rule", ruleForm+"&exempt=10.0.0.0/8")
 	require.Contains(t, admin.must(http.StatusOK, "GET /rules/login/edit?exempt=192.0.2.7", ""), ">10.0.0.0/8\n192.0.2.7</textarea>")
@@ -79,7 +76,6 @@ func TestExemptLinkAddsToTheRulesExemptions(t *testing.T) {
 }
 
 func TestRulesArePagedAndSearched(t *testing.T) {
-	t.Parallel()
 	admin := start(t).signIn(adminToken)
 	for i := range 53 {
 		admin.api("POST /v1/rules", fmt.Sprintf(`{"name":"r%02d","route":"GET /p%d","maxRequests":1}`, i, i))
@@ -98,7 +94,6 @@ func TestRulesArePagedAndSearched(t *testing.T) {
 }
 
 func TestASecretIsShownOnce(t *testing.T) {
-	t.Parallel()
 	admin := start(t).signIn(adminToken)
 	secret := regexp.MustCompile(`weir_\w{26}`).FindString(admin.must(http.StatusOK, "POST /keys", "name=viewer&role=read-only&scopes=policy"))
 	require.NotContains(t, admin.signIn(secret).must(http.StatusOK, "GET /keys", ""), secret)
@@ -106,7 +101,6 @@ func TestASecretIsShownOnce(t *testing.T) {
 }
 
 func TestANewInstallExplainsItselfUntilTrafficArrives(t *testing.T) {
-	t.Parallel()
 	admin := start(t, "--panel-banner", "Staging").signIn(adminToken)
 	require.Contains(t, admin.must(http.StatusOK, "GET /", ""), `class="banner">Staging<`)
 	require.Contains(t, admin.must(http.StatusOK, "POST /parts/traffic", ""), "weirctl import")
@@ -120,7 +114,6 @@ func TestANewInstallExplainsItselfUntilTrafficArrives(t *testing.T) {
 }
 
 func TestWebhookRoutesAreManaged(t *testing.T) {
-	t.Parallel()
 	admin := start(t).signIn(adminToken)
 	const form = "name=mux&provider=mux&path=/hooks/mux&secrets=old,+new&deliverTo=http://127.0.0.1:1/&eventTypes=video.*%0D%0Aping&requireTask=yes"
 	require.Regexp(t, `id="sources-error">\w`, admin.must(http.StatusBadRequest, "POST /new-webhook", set("sources=office", form)))

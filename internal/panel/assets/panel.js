@@ -85,7 +85,7 @@ class Part {
         });
       }
       if (signal.aborted) return;
-      this.element.innerHTML = text;
+      this.show(text);
     } catch {
       if (signal.aborted) return;
       this.element.replaceChildren(/** @type {HTMLTemplateElement} */ (document.getElementById("unreachable")).content.cloneNode(true));
@@ -97,11 +97,22 @@ class Part {
     this.repeat();
   }
 
-  /** Refreshes a part that asks for it, but not under the pointer or the keyboard. */
+  /**
+   * Replaces the content, and keeps the keyboard's place in it.
+   * @param {string} html
+   */
+  show(html) {
+    const stops = () => all("a, button, [tabindex]", this.element);
+    const place = stops().findIndex((stop) => stop === document.activeElement);
+    this.element.innerHTML = html;
+    stops()[place]?.focus({ preventScroll: true });
+  }
+
+  /** Refreshes a part that asks for it, but not while someone reads its chart. */
   repeat() {
     const seconds = Number(this.element.dataset.everySec);
     if (!seconds) return;
-    this.timer = setTimeout(() => (this.element.querySelector(":focus, .plot:hover") ? this.repeat() : this.load(0, true)), seconds * 1000);
+    this.timer = setTimeout(() => (this.element.querySelector(".pointed") ? this.repeat() : this.load(0, true)), seconds * 1000);
   }
 
   showErrors() {

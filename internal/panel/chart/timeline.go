@@ -81,7 +81,7 @@ func clockLayout(step time.Duration) string {
 
 // timeTicks marks round times, with the date at midnight.
 func timeTicks(start time.Time, span time.Duration) []Tick {
-	step := (span/maxTimeTicks/day + 1) * day
+	step := (span / maxTimeTicks).Truncate(day) + day
 	for _, candidate := range timeSteps {
 		if span < candidate*maxTimeTicks {
 			step = candidate
