@@ -82,7 +82,7 @@ func crash(t *testing.T, h *hook) {
 
 	rig.Eventually(t, func(c *assert.CollectT) { require.Zero(c, h.stats(c).GetQueued()) })
 	stats := h.stats(t)
-	require.EqualValues(t, []int{events, events, 0}, []int{int(stats.GetAccepted()), int(stats.GetDelivered()), int(stats.GetDead())})
+	require.Equal(t, []int{events, events, 0}, []int{int(stats.GetAccepted()), int(stats.GetDelivered()), int(stats.GetDead())})
 	keys := map[string]string{}
 	for _, got := range h.received() {
 		id, key := got.header.Get("Weir-Event-Id"), got.header.Get("Idempotency-Key")

@@ -132,8 +132,8 @@ func TestOnlyAKeyWithTheScopeStoresEvents(t *testing.T) {
 	require.Empty(t, h.events(t))
 }
 
+// This one runs alone: under the race detector, such a body takes seconds of both cores.
 func TestLargeBodiesStayWithinTheMemoryBudget(t *testing.T) {
-	t.Parallel()
 	const size, burst = 25_000_000, 12
 	s := start(t, rig.Options{EditEnvoy: func(config string) string {
 		return strings.NewReplacer("max_request_bytes: 1048577", fmt.Sprint("max_request_bytes: ", size+1),

@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -207,16 +206,14 @@ func (h *hook) expect(request rig.Request, status int, verdict string) {
 	require.Equal(h.t, fmt.Sprint(status, " ", verdict), fmt.Sprint(answer.Status, " ", answer.Body))
 }
 
-// retry sends a request until it is acknowledged, as a provider would, and returns all the verdicts.
-func (h *hook) retry(request rig.Request) (verdicts []string) {
+// retry sends a request until it is acknowledged, as a provider would.
+func (h *hook) retry(request rig.Request) {
 	h.t.Helper()
 	rig.Eventually(h.t, func(c *assert.CollectT) {
 		answer, err := h.Try(request)
 		require.NoError(c, err)
-		verdicts = append(verdicts, strings.TrimSpace(answer.Body))
 		require.Equal(c, 200, answer.Status)
 	})
-	return verdicts
 }
 
 func (h *hook) stats(t require.TestingT) *weirv1.WebhookStats {

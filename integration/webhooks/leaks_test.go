@@ -57,7 +57,7 @@ func requireNoLeak(t *testing.T, s *site) {
 		places["the database"] += string(content)
 	}
 	for _, place := range []string{"the database", "weirctl", "webhook-events?state=dead"} {
-		require.True(t, strings.Contains(places[place], "visible-id"), "%s was not really read", place)
+		require.True(t, holds(places[place], "visible-id"), "%s was not really read", place)
 	}
 
 	hidden := []string{private, payloadKey, providerSecret[6:], signingSecret[6:], "whsec_old", h.received()[0].header.Get("Webhook-Signature")[3:]}
@@ -67,10 +67,13 @@ func requireNoLeak(t *testing.T, s *site) {
 	}
 	for place, content := range places {
 		for _, text := range hidden {
-			require.False(t, strings.Contains(content, text), "%s holds %q", place, text)
+			require.False(t, holds(content, text), "%s holds %q", place, text)
 		}
 	}
 }
+
+// holds is for assertions that must not print all of a log or a database when they fail.
+var holds = strings.Contains
 
 // readStream returns the audit stream, once it holds both verdicts.
 func readStream(t *testing.T, s *site, path string) (content string) {
@@ -81,7 +84,7 @@ func readStream(t *testing.T, s *site, path string) (content string) {
 		require.NoError(c, err)
 		content = fmt.Sprint(entries)
 		for _, text := range []string{path, "unavailable", "bad-signature"} {
-			require.True(c, strings.Contains(content, text), text)
+			require.True(c, holds(content, text), text)
 		}
 	})
 	return content

@@ -111,11 +111,11 @@ func TestEveryPreset(t *testing.T) {
 			require.Equal(t, BadSignature, verify(t, c, other, signed, sample.body, now).Verdict)
 			require.Equal(t, NoSignature, verify(t, c, secret, nil, sample.body, now).Verdict)
 			require.Equal(t, NoSecret, verify(t, c, "", signed, sample.body, now).Verdict)
-			for seconds, want := range map[time.Duration]Verdict{300: "", -300: "", 301: TooOld, -301: FromFuture} {
+			for seconds, want := range map[int64]Verdict{300: "", -300: "", 301: TooOld, -301: FromFuture} {
 				if !found.Dated {
 					want = ""
 				}
-				require.Equal(t, want, verify(t, c, secret, signed, sample.body, now.Add(seconds*time.Second)).Verdict)
+				require.Equal(t, want, verify(t, c, secret, signed, sample.body, time.Unix(now.Unix()+seconds, 0)).Verdict)
 			}
 			renewed := headers{}
 			for name, value := range signed {

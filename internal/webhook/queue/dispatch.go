@@ -201,8 +201,7 @@ func (t *txn) lease(route *webhook.Route, own []int64, room *int64) (jobs []*job
 			jobs, bySeq[j.seq], *room = append(jobs, &j), &j, *room-j.size
 		}
 	}, `SELECT seq, attempts + 1, failures, body_bytes, id, event_id, event_type, tenant FROM webhook_events
-		WHERE route = $1 AND due_at <= $2 AND received_at > $3 ORDER BY due_at LIMIT $4`,
-		route.Name, t.nowMs, t.nowMs-route.MaxAge().Milliseconds(), route.Concurrency-busy)
+		WHERE route = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3`, route.Name, t.nowMs, route.Concurrency-busy)
 	if len(jobs) == 0 {
 		return nil
 	}

@@ -23,8 +23,13 @@ const (
 
 func (q *Queue) maintain(ctx context.Context) {
 	var scrubbed time.Time
+	began := time.Now()
+	watch := leapWatch{origin: q.Now()}
 	for failing := false; clock.Sleep(ctx, sweepEvery); {
-		err := q.sweep(ctx)
+		err := q.hasten(ctx)
+		if err == nil && watch.trusts(q.Now(), time.Since(began)) {
+			err = q.sweep(ctx)
+		}
 		if err == nil && time.Since(scrubbed) >= scrubEvery {
 			scrubbed, err = time.Now(), q.scrub(ctx)
 		}

@@ -1,0 +1,50 @@
+package queue
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	weirv1 "example.com/weir/proto/weir/v1"
+)
+
+func TestAStepBackStallsNoJob(t *testing.T) {
+	onBoth(t, &weirv1.Webhook{Concurrency: 1}, func(t *testing.T, f *fixture) {
+		f.ingest("leased")
+		require.NoError(t, f.write(t.Context(), func(tx *txn) error {
+			tx.lease(f.route, nil, new(int64(1)))
+			return nil
+		}))
+		f.ingest("untried", "retry", "waits")
+		require.NoError(t, f.write(t.Context(), func(tx *txn) error {
+			tx.exec("UPDATE webhook_events SET attempts = 1, due_at = due_at + 3600000 WHERE event_id = 'retry'")
+			tx.exec("UPDATE webhook_events SET attempts = 1, due_at = due_at + 600000 WHERE event_id = 'waits'")
+			return nil
+		}))
+		f.pass(-10 * time.Minute)
+		require.NoError(t, f.hasten(t.Context()))
+		f.run(f.Queue)
+		f.reaches(1, 3, 0)
+		require.Equal(t, Received, f.latest().GetState(), "a wait within the longest backoff is kept")
+	})
+}
+
+func TestALeapForwardIsTrustedOnlyOnceItLasts(t *testing.T) {
+	start := time.Unix(1800000000, 0)
+	w := leapWatch{origin: start}
+	for _, step := range []struct {
+		elapsed, ahead time.Duration
+		trusted        bool
+	}{
+		{time.Minute, time.Second, true},
+		{2 * time.Minute, 30 * day, false},
+		{3 * time.Minute, 0, true},
+		{4 * time.Minute, 30 * day, false},
+		{63 * time.Minute, 30 * day, false},
+		{64 * time.Minute, 30 * day, true},
+		{65 * time.Minute, 30 * day, true},
+	} {
+		require.Equal(t, step.trusted, w.trusts(start.Add(step.elapsed+step.ahead), step.elapsed), step)
+	}
+}
