@@ -43,7 +43,7 @@ Enforce it for ten minutes, and get 429 past the fifth request:
     weirctl rule enforce hello --for 10m
     %[11]s
 
-%[11]s
+%[12]s
 
 Ctrl-C stops everything.
 `, c.signInLink(), c.EnvoyListen, cmp.Or(c.Upstream, upstream+" (a sample; for yours: make run UPSTREAM=localhost:3000)"),
