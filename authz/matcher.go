@@ -10,7 +10,10 @@ type Matcher struct {
 }
 
 type node struct {
-	literals map[string]*node
+	// Most nodes have one literal child, which needs no map.
+	literal  string
+	first    *node
+	others   map[string]*node
 	variable *node
 	exact    []int32 // Routes that end here.
 	rest     []int32 // Routes that end here with "**".
@@ -40,13 +43,19 @@ func (n *node) child(segment string) *node {
 		}
 		return n.variable
 	}
-	if n.literals == nil {
-		n.literals = map[string]*node{}
+	if n.first == nil {
+		n.literal, n.first = segment, &node{}
 	}
-	if n.literals[segment] == nil {
-		n.literals[segment] = &node{}
+	if n.literal == segment {
+		return n.first
 	}
-	return n.literals[segment]
+	if n.others == nil {
+		n.others = map[string]*node{}
+	}
+	if n.others[segment] == nil {
+		n.others[segment] = &node{}
+	}
+	return n.others[segment]
 }
 
 // Match overwrites scratch with the indexes of the routes that match a Target's bytes, in rising
@@ -76,7 +85,11 @@ func (n *node) collect(found []int32, path []byte) []int32 {
 		return append(found, n.exact...)
 	}
 	segment, path := cutByte(path, '/')
-	if next := n.literals[string(segment)]; next != nil {
+	next := n.first
+	if n.literal != string(segment) {
+		next = n.others[string(segment)]
+	}
+	if next != nil {
 		found = next.collect(found, path)
 	}
 	if n.variable != nil {

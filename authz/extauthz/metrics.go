@@ -9,9 +9,9 @@ import (
 
 // metrics are labelled by rule at most: never by source or path, which strangers choose.
 type metrics struct {
-	checks                              [authz.Block + 1]prometheus.Counter
-	malformed, faults, noSource, unheld prometheus.Counter
-	exceeded, evicted                   *prometheus.CounterVec
+	checks                                       [authz.Block + 1]prometheus.Counter
+	malformed, faults, noSource, unheld, evicted prometheus.Counter
+	exceeded                                     *prometheus.CounterVec
 }
 
 func newMetrics(registerer prometheus.Registerer, s *Service) *metrics {
@@ -29,7 +29,7 @@ func newMetrics(registerer prometheus.Registerer, s *Service) *metrics {
 		noSource:  counters("weir_checks_without_source_total", "Checks with no client address, which only route rules count.").WithLabelValues(),
 		unheld:    counters("weir_delays_skipped_total", "Delays that were served at once because too many checks were held.").WithLabelValues(),
 		exceeded:  counters("weir_rule_exceeded_total", "Requests over a rule.", "rule", "action", "enforced"),
-		evicted:   counters("weir_window_evictions_total", "Live keys that the memory budget pushed out.", "rule"),
+		evicted:   counters("weir_window_evictions_total", "Live keys that the memory budget pushed out.").WithLabelValues(),
 	}
 	checks := counters("weir_checks_total", "Checks decided, by outcome.", "outcome")
 	for outcome := range m.checks {

@@ -20,7 +20,6 @@ type snapshot struct {
 // ruleState is built on first use, which keeps an update of many rules cheap.
 type ruleState struct {
 	shadow, enforced func() *standing
-	evicted          func() prometheus.Counter
 }
 
 type standing struct {
@@ -35,9 +34,7 @@ func (s *Service) newRuleState(rule *authz.Rule) *ruleState {
 			return &standing{newRuleAnswers(rule, enforced), exceeded}
 		})
 	}
-	return &ruleState{in(false), in(true), sync.OnceValue(func() prometheus.Counter {
-		return s.metrics.evicted.WithLabelValues(rule.Name)
-	})}
+	return &ruleState{in(false), in(true)}
 }
 
 func (r *ruleState) standing(enforced bool) *standing {
@@ -67,7 +64,6 @@ func (s *Service) SetPolicy(version int64, grants []authz.Grant) {
 	// Before the switch, since a new revision takes up the same labels.
 	for rule := range old.byRule {
 		if next.byRule[rule] == nil {
-			s.metrics.evicted.DeleteLabelValues(rule.Name)
 			s.metrics.exceeded.DeleteLabelValues(rule.Name, rule.Action.String(), "false")
 			s.metrics.exceeded.DeleteLabelValues(rule.Name, rule.Action.String(), "true")
 		}

@@ -72,7 +72,7 @@ type call struct {
 func NewService(config Config) *Service {
 	s := &Service{config: config}
 	s.engine = authz.NewEngine(config.WindowBytes, func(rule *authz.Rule) {
-		s.current.Load().byRule[rule].evicted().Inc()
+		s.metrics.evicted.Inc()
 		config.Journal.Evicted(rule)
 	})
 	s.current.Store(&snapshot{policy: s.engine.Policy()})

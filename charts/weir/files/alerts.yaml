@@ -25,6 +25,12 @@ groups:
         annotations:
           summary: Requests were judged but not recorded.
           description: Reports will name the gap. Check Redis and policyd.
+      - alert: WeirWindowsEvicted
+        expr: sum by (namespace) (increase(weir_window_evictions_total{SELECTOR}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The memory budget is pushing out live windows.
+          description: Quiet clients are counted afresh, and offenders stay limited. Raise extauthz.memoryBudgetMiB.
       - alert: WeirAuditStalled
         expr: |-
           sum by (namespace, job) (rate(weir_audit_send_failures_total{SELECTOR}[2m])) > 0
