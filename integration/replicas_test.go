@@ -118,21 +118,21 @@ func TestAddingOrLosingAReplicaMovesOnlyItsShareOfClients(t *testing.T) {
 	three := addEnvoy(r, r.Extauthz[:3], nil)
 	r.CreateEnforced(limit("grow", 1), limit("shrink", 1))
 	// Once every client has spent its one request, only those that move are served.
-	served := func(path string, via *rig.Envoy) float64 {
-		return float64(r.Load(clients, 16, func(i int) rig.Request {
+	served := func(path string, via *rig.Envoy) int {
+		return r.Load(clients, 16, func(i int) rig.Request {
 			return rig.Request{Path: path, From: fmt.Sprintf("198.18.%d.%d", i/256, i%256), Via: via}
-		})[200]) / clients
+		})[200]
 	}
-	require.EqualValues(t, 1, served("/grow", three))
-	require.EqualValues(t, 1, served("/shrink", three))
+	require.Equal(t, clients, served("/grow", three))
+	require.Equal(t, clients, served("/shrink", three))
 
 	added := served("/grow", r.Envoy)
 	r.Extauthz[0].Kill()
 	three.AwaitHealthy(2)
 	lost := served("/shrink", three)
-	t.Logf("clients moved: %.1f%% by a fourth replica, %.1f%% by losing one of three", 100*added, 100*lost)
-	require.InDelta(t, 1.0/4, added, 0.1)
-	require.InDelta(t, 1.0/3, lost, 0.1)
+	t.Logf("of %d clients, a fourth replica moved %d, and losing one of three %d", clients, added, lost)
+	require.InDelta(t, clients/4, added, clients/10)
+	require.InDelta(t, clients/3, lost, clients/10)
 	require.Zero(t, served("/shrink", three), "a client that moved is limited again")
 	require.Zero(t, three.FailedOpen())
 }
