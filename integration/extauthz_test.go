@@ -44,9 +44,8 @@ func TestExtauthzLinksNoSQLOrPanelCode(t *testing.T) {
 	require.Contains(t, packages, "example.com/weir/authz")
 
 	for _, path := range packages {
-		// database/sql itself is not listed, because Prometheus's collectors import it.
 		for _, banned := range []string{
-			"modernc.org/sqlite", "github.com/jackc/", "github.com/pressly/goose",
+			"database/sql", "modernc.org/sqlite", "github.com/jackc/", "github.com/pressly/goose",
 			"example.com/weir/internal/sqldb", "example.com/weir/internal/panel", "example.com/weir/internal/policyd",
 		} {
 			require.False(t, strings.HasPrefix(path, banned), "extauthz is in every request's path, and must not link %s", path)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
@@ -62,9 +61,7 @@ func (s *Standalone) Run(ctx context.Context) error {
 		return err
 	}
 	debug.SetMemoryLimit(int64(s.Config.MemoryBudget) - programBytes)
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	deps := Deps{Metrics: registry, Sink: discard{}, DrainDelay: s.DrainDelay}
+	deps := Deps{Metrics: prometheus.DefaultRegisterer, Sink: discard{}, DrainDelay: s.DrainDelay}
 
 	if s.Config.Protection != "off" {
 		conn, err := s.Client.Dial(s.Policyd, s.APIKey, transport.Following...)
@@ -85,7 +82,7 @@ func (s *Standalone) Run(ctx context.Context) error {
 		deps.Sink = publisher
 	}
 
-	web := &http.Server{Handler: s.status(ctx, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	web := &http.Server{Handler: s.status(ctx), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	var webListener net.Listener
 	var failures [4]error
 	deps.TLS, failures[0] = s.TLS.Config()
@@ -109,9 +106,9 @@ func (s *Standalone) Run(ctx context.Context) error {
 
 // status is ready until ctx ends, whatever the state of policyd and Redis: without them checks are
 // still answered.
-func (s *Standalone) status(ctx context.Context, registry *prometheus.Registry) http.Handler {
+func (s *Standalone) status(ctx context.Context) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if ctx.Err() != nil {
