@@ -37,6 +37,7 @@ type Store struct {
 
 // Open opens and migrates the database named "sessions".
 func Open(ctx context.Context, config sqldb.Config, now func() time.Time) (*Store, error) {
+	config.Essential = true // Signing in comes before a revert.
 	db, err := sqldb.Open(ctx, config, "sessions", migrations)
 	if err != nil {
 		return nil, err

@@ -17,7 +17,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-	_ "modernc.org/sqlite" // Registers the driver.
 )
 
 // The most connections of each pool. Idle ones are let go, since replicas share PostgreSQL's limit.
@@ -32,6 +31,9 @@ type Config struct {
 	URL     string `name:"database-url" secret:"" placeholder:"URL" help:"PostgreSQL URL. Without it, data is kept in SQLite under --data-dir."`
 	// ZeroDeleted makes SQLite overwrite what is deleted.
 	ZeroDeleted bool `kong:"-"`
+	// Essential lets SQLite write on a full disk, from space that is held back. Tx may then run its
+	// function more than once.
+	Essential bool `kong:"-"`
 }
 
 // PlaintextHosts lists the PostgreSQL servers that URL would let a connection reach without TLS.
@@ -56,7 +58,8 @@ type DB struct {
 	// Postgres is false for SQLite.
 	Postgres bool
 
-	write *sql.DB
+	write   *sql.DB
+	reserve reserve // Empty unless the database is essential.
 }
 
 // Open opens the SQLite file <DataDir>/<name>.db, or the PostgreSQL database at URL, and applies the
@@ -71,7 +74,14 @@ func Open(ctx context.Context, config Config, name string, migrations fs.FS) (*D
 	if db.Postgres {
 		err = db.openPostgres(ctx, config.URL, name, migrations)
 	} else {
-		err = db.openSQLite(ctx, config, name, migrations)
+		held := reserveIn(config.DataDir)
+		for err = db.openSQLite(ctx, config, name, migrations); outOfSpace(err) && held.spend(); {
+			_ = db.Close()
+			err = db.openSQLite(ctx, config, name, migrations)
+		}
+		if config.Essential {
+			db.reserve = held
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the %s database: %w", name, err), db.Close())
@@ -157,7 +167,11 @@ func lockDir(dir string) (unlock func(), err error) {
 // Tx runs write in a transaction, and commits if it returns nil. SQLite runs one at a time, so write
 // must not call Tx; PostgreSQL runs them side by side, at READ COMMITTED.
 func (db *DB) Tx(ctx context.Context, write func(*sql.Tx) error) error {
-	return transact(ctx, db.write, nil, write)
+	attempt := func() error { return transact(ctx, db.write, nil, write) }
+	if db.reserve == "" {
+		return attempt()
+	}
+	return db.insist(ctx, attempt)
 }
 
 // Snapshot runs read in a transaction that sees the database as of one instant.

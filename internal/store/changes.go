@@ -20,6 +20,8 @@ const (
 	maxReasonChars  = 1000
 	defaultPageSize = 100
 	maxPageSize     = 1000
+	// keptChanges bounds the change log. The oldest go first.
+	keptChanges = 100_000
 
 	// systemActor makes the changes that no caller asked for.
 	systemActor = "weir"
@@ -37,6 +39,9 @@ func (e Edit) Check() error {
 }
 
 func (t *txn) log(ctx context.Context, by Edit, c *weirv1.Change) error {
+	if err := t.exec(ctx, "DELETE FROM changes WHERE id <= (SELECT MAX(id) FROM changes) + 1 - $1", keptChanges); err != nil {
+		return err
+	}
 	return t.exec(ctx, `INSERT INTO changes (time_ms, actor, kind, name, action, revision, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
 		t.options.Now().UnixMilli(), by.Actor, c.GetKind(), c.GetName(), c.GetAction(), c.GetRevision(), c.GetDetail(), by.Reason)
 }

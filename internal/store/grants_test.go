@@ -151,3 +151,14 @@ func TestRunWakesOnOtherProcessesAndOnExpiry(t *testing.T) {
 		require.Equal(t, []string{"create", "report-seen", "enforce", "expire"}, f.loginActions())
 	})
 }
+
+func TestChangeLogKeepsTheLatest(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		f.create("login")
+		f.enforce("login", 3600)
+		require.NoError(t, f.plainSQL("UPDATE changes SET id = id - 99999 WHERE action <> 'enforce'"))
+		_, err := f.RevertRule(t.Context(), ann, "login")
+		require.NoError(t, err)
+		require.Equal(t, []string{"enforce", "revert"}, f.loginActions())
+	})
+}

@@ -8,7 +8,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +47,8 @@ type Options struct {
 	Now func() time.Time
 	// Notify says that something delivers notices. Without it none are queued.
 	Notify bool
+
+	boot boot
 }
 
 // Store is policyd's database. It is safe for concurrent use.
@@ -64,26 +65,17 @@ type Store struct {
 	changed chan struct{} // Closed and replaced when version changes.
 }
 
-// Open opens and migrates the database, and raises the policy version, so that every extauthz takes
-// a fresh policy even if the database was restored.
+// Open opens and migrates the database. It ends all enforcement if the clock has gone back, or if
+// PostgreSQL was restored from a dump.
 func Open(ctx context.Context, config sqldb.Config, options Options) (*Store, error) {
+	config.Essential, options.boot = true, thisBoot()
 	db, err := sqldb.Open(ctx, config, "weir", migrations)
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{db: db, options: options, clock: grantClock{wall: options.Now, started: time.Now()}, changed: make(chan struct{})}
 	s.cache.lock = make(chan struct{}, 1)
-	err = s.write(ctx, Edit{}, func(t *txn) error {
-		t.bump()
-		behind := time.Duration(t.lastWriteMs-options.Now().UnixMilli()) * time.Millisecond
-		if !t.enforcing || behind <= maxSkew {
-			return nil
-		}
-		// Nothing says how long policyd was down, so any grant may have run out.
-		slog.Warn("the clock is behind the database's last write: ending all enforcement", "behind", behind)
-		return t.expire(ctx, "ended early: the clock went back", "")
-	})
-	if err != nil {
+	if err := s.resume(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil
@@ -144,9 +136,9 @@ func (s *Store) write(ctx context.Context, edit Edit, body func(*txn) error) err
 	if err := edit.Check(); err != nil {
 		return err
 	}
-	t := &txn{edit: edit, options: s.options}
+	var t *txn
 	err := s.db.Tx(ctx, func(tx *sql.Tx) (err error) {
-		t.Tx = tx
+		t = &txn{Tx: tx, edit: edit, options: s.options}
 		if s.db.Postgres {
 			// The timeout frees the lock if this process freezes while holding it.
 			if err := t.exec(ctx, "SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT 1 FROM policy FOR UPDATE"); err != nil {
@@ -164,7 +156,8 @@ func (s *Store) write(ctx context.Context, edit Edit, body func(*txn) error) err
 		if err := body(t); err != nil {
 			return err
 		}
-		return t.exec(ctx, "UPDATE policy SET version = $1, clock_ms = $2", t.version, t.nowMs)
+		return t.exec(ctx, "UPDATE policy SET version = $1, clock_ms = $2, boot_id = $3, boot_ms = $4",
+			t.version, t.nowMs, s.options.boot.id, t.nowMs-time.Since(s.options.boot.started).Milliseconds())
 	})
 	if err == nil {
 		s.announce(t.version)
