@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"google.golang.org/protobuf/proto"
+
 	"example.com/weir/authz"
 	"example.com/weir/internal/history/block"
 	weirv1 "example.com/weir/proto/weir/v1"
@@ -25,6 +27,20 @@ const (
 	// maxAhead is how far a replica's clock may be ahead of this one.
 	maxAhead = 24 * time.Hour
 )
+
+// retimed moves a batch that is too far ahead to about now, as if its replica's clock had stepped, which
+// leaves replay exact. Moving by whole hours keeps a run's batches in order, so that they can be merged.
+func retimed(b *weirv1.AuditBatch, nowMs int64) *weirv1.AuditBatch {
+	aheadMs := b.GetEndMs() - nowMs
+	if aheadMs <= maxAhead.Milliseconds() || b.GetEndMs() > maxCount {
+		return b
+	}
+	hourMs := time.Hour.Milliseconds()
+	shiftMs := (aheadMs + hourMs/2) / hourMs * hourMs
+	b = proto.CloneOf(b)
+	b.StartMs, b.EndMs, b.ClockOffsetMs = b.StartMs-shiftMs, b.EndMs-shiftMs, b.ClockOffsetMs-shiftMs
+	return b
+}
 
 // encodeBatch checks a batch, and makes blocks of it: none for a heartbeat, and usually one.
 func encodeBatch(b *weirv1.AuditBatch, nowMs int64, scratch *[]block.Request) ([]*block.Encoded, error) {

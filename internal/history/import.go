@@ -39,15 +39,12 @@ func (s *Store) Import(ctx context.Context, log Log) (*weirv1.ImportRequestsResp
 		}
 		oldestMs, latestMs := max(t.horizonMs(), now.Add(-Retention).UnixMilli()), now.Add(importSlack).UnixMilli()
 		requests := slices.DeleteFunc(log.Requests, func(r block.Request) bool {
-			for len(live) > 0 && live[0].toMs < r.TimeMs {
-				live = live[1:]
-			}
 			switch {
 			case r.TimeMs < oldestMs:
 				counts.OutsideRetention++
 			case r.TimeMs > latestMs:
 				counts.InFuture++
-			case len(live) > 0 && live[0].fromMs <= r.TimeMs:
+			case live.covers(r.TimeMs):
 				counts.RecordedLive++
 			default:
 				return false
@@ -71,7 +68,7 @@ func (s *Store) Import(ctx context.Context, log Log) (*weirv1.ImportRequestsResp
 func byTime(a, b block.Request) int { return cmp.Compare(a.TimeMs, b.TimeMs) }
 
 // liveSpans lists the spans that history holds from a replica, by their start.
-func (t *txn) liveSpans(wholeSeconds bool) ([]stretch, error) {
+func (t *txn) liveSpans(wholeSeconds bool) (liveCursor, error) {
 	spans, err := t.recorded()
 	if err != nil {
 		return nil, err

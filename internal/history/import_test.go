@@ -59,3 +59,14 @@ func TestImportCountsEachRequestOnce(t *testing.T) {
 		require.Equal(t, []shadow.Gap{{FromMs: at + 2000, ToMs: noon - 100}}, c.Holes)
 	})
 }
+
+func TestLateBatchesReplaceWhatWasImported(t *testing.T) {
+	onBoth(t, func(t *testing.T, f *fixture) {
+		at := noon - hour
+		log := func() history.Log { return logAt(at-1, at, at+10, at+11, at+5005) }
+		require.EqualValues(t, 5, f.load(log()).GetImported())
+		f.ingest(batchAt(1, at), batchAt(3, at+5000))
+		require.Equal(t, 20+2, f.total())
+		require.EqualExportedValues(t, &weirv1.ImportRequestsResponse{AlreadyImported: 2, RecordedLive: 3}, f.load(log()))
+	})
+}

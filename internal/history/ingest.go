@@ -35,8 +35,8 @@ func (s *Store) Ingest(ctx context.Context, batches []*weirv1.AuditBatch) error 
 	var scratch []block.Request
 	for i, batch := range batches {
 		a := &arrivals[i]
-		a.AuditBatch = batch
-		if a.blocks, a.malformed = encodeBatch(batch, nowMs, &scratch); a.malformed == nil {
+		a.AuditBatch = retimed(batch, nowMs)
+		if a.blocks, a.malformed = encodeBatch(a.AuditBatch, nowMs, &scratch); a.malformed == nil {
 			byRun[batch.Run] = append(byRun[batch.Run], a)
 		}
 	}
@@ -52,6 +52,9 @@ func (s *Store) Ingest(ctx context.Context, batches []*weirv1.AuditBatch) error 
 					return err
 				}
 			}
+		}
+		if err := s.supersede(t, arrivals); err != nil {
+			return err
 		}
 		if slices.ContainsFunc(arrivals, func(a arrival) bool { return !a.repeated && len(a.blocks) > 0 }) {
 			return t.changed()

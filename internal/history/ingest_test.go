@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"example.com/weir/authz"
 	"example.com/weir/internal/history"
 	"example.com/weir/internal/history/block"
 	"example.com/weir/internal/synth"
@@ -97,7 +98,7 @@ func TestMalformedBatchesBecomeGaps(t *testing.T) {
 		func(b *weirv1.AuditBatch) { b.Run = 0 },
 		func(b *weirv1.AuditBatch) { b.Replica = "a\x00" },
 		func(b *weirv1.AuditBatch) { b.StartMs = 5 },
-		func(b *weirv1.AuditBatch) { b.EndMs += 2 * day },
+		func(b *weirv1.AuditBatch) { b.EndMs = 1 << 60 },
 		func(b *weirv1.AuditBatch) { b.TimeDeltaMs[9] = 1 << 31 },
 		func(b *weirv1.AuditBatch) { b.Sources = b.Sources[1:] },
 		func(b *weirv1.AuditBatch) { b.TargetIndex[3] = 1 },
@@ -201,4 +202,19 @@ func TestScanStopsWhenTold(t *testing.T) {
 		require.ErrorIs(t, f.Scan(ctx, route(t, "/**"), func(*shadow.Block) error { cancel(); return nil }), context.Canceled)
 		require.Equal(t, 200, f.total())
 	})
+}
+
+func TestBatchesFromAClockFarAheadAreKept(t *testing.T) {
+	f := onSQLite(t)
+	f.ingest(batchAt(1, noon+400*day-2000), batchAt(2, noon+400*day-1000))
+	c := f.coverage()
+	require.Equal(t, 20, f.total())
+	require.Equal(t, []int64{noon - 2000, noon - 990}, []int64{c.FromMs, c.ToMs})
+	require.Empty(t, c.Gaps)
+	everything, err := authz.ParseRoute("* /**", "")
+	require.NoError(t, err)
+	require.NoError(t, f.Scan(t.Context(), everything, func(b *shadow.Block) error {
+		require.Equal(t, -400*day, b.Origin.ClockOffsetMs, "replay sees the times that the windows saw")
+		return nil
+	}))
 }

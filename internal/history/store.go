@@ -100,7 +100,19 @@ func (s *Store) read(ctx context.Context, body func(*txn) error) error {
 
 // write runs body while no other write does, in any process.
 func (s *Store) write(ctx context.Context, body func(*txn) error) error {
-	return s.transact(ctx, s.db.Tx, "UPDATE history_state SET writes = writes + 1 RETURNING "+stateColumns, body)
+	return s.transact(ctx, s.beginWrite, "UPDATE history_state SET writes = writes + 1 RETURNING "+stateColumns, body)
+}
+
+func (s *Store) beginWrite(ctx context.Context, body func(*sql.Tx) error) error {
+	return s.db.Tx(ctx, func(tx *sql.Tx) error {
+		if s.db.Postgres {
+			// The timeout frees the lock if this process freezes while holding it.
+			if _, err := tx.ExecContext(ctx, "SET LOCAL idle_in_transaction_session_timeout = '30s'"); err != nil {
+				return err
+			}
+		}
+		return body(tx)
+	})
 }
 
 func (s *Store) transact(ctx context.Context, begin func(context.Context, func(*sql.Tx) error) error, stateQuery string, body func(*txn) error) error {
