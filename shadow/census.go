@@ -11,6 +11,8 @@ import (
 const (
 	censusPartBits = 6
 	censusBacklog  = 32 << 10
+	// maxPartSources lets all parts together hold two million.
+	maxPartSources = 32 << 10
 )
 
 // census counts a route's requests by source. A table of a million sources misses the cache on most
@@ -22,7 +24,7 @@ type census struct {
 
 type censusPart struct {
 	backlog []authz.Source
-	counts  table[int64]
+	counts  roll[int64]
 }
 
 func (c *census) part(source authz.Source) *censusPart {
@@ -44,8 +46,13 @@ func (c *census) read(s *stretch) {
 }
 
 // settled counts the backlog, and returns the counts.
-func (p *censusPart) settled() *table[int64] {
-	tally(&p.counts, p.backlog)
+func (p *censusPart) settled() *roll[int64] {
+	for chunk := range slices.Chunk(p.backlog, prefetchSources) {
+		if p.counts.len+len(chunk) > maxPartSources {
+			p.counts.thin(itself)
+		}
+		tally(&p.counts.table, chunk)
+	}
 	p.backlog = p.backlog[:0]
 	return &p.counts
 }
@@ -54,14 +61,26 @@ func (c *census) requestsOf(source authz.Source) int64 { return c.part(source).s
 
 func (c *census) sources() (n int64) {
 	for i := range c.parts {
-		n += int64(c.parts[i].settled().len)
+		n += c.parts[i].settled().distinct()
 	}
-	return n
+	return min(n, c.matched)
 }
+
+// exact says that no source was forgotten.
+func (c *census) exact() bool {
+	for i := range c.parts {
+		if !c.parts[i].settled().exact() {
+			return false
+		}
+	}
+	return true
+}
+
+func itself(requests int64) int64 { return requests }
 
 // heaviest lists the n sources with the most requests that the rule counts.
 func (c *census) heaviest(n int, rule *authz.Rule) []slot[int64] {
-	return top(nil, n, c.counted(rule), func(requests int64) int64 { return requests })
+	return top(nil, n, c.counted(rule), itself)
 }
 
 // counted yields the sources that the rule does not exempt.

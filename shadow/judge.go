@@ -19,6 +19,8 @@ func (s *span) add(other span) {
 	}
 }
 
+func (s span) size() int64 { return s.count }
+
 func spanOf(timeMs []int64) span {
 	if len(timeMs) == 0 {
 		return span{}
@@ -43,8 +45,9 @@ type judge struct {
 	doubts   map[int64]*doubt
 
 	timeline    map[int64]counts
-	affected    table[span]
-	addressless span // Affected requests without a source.
+	affected    span
+	bySource    roll[span]
+	addressless int64 // Affected requests without a source.
 	comparison  comparison
 }
 
@@ -55,7 +58,7 @@ type comparison struct {
 
 func newJudge(rule *authz.Rule, sinceVersion int64, coverage *Coverage, bucketMs int64) *judge {
 	return &judge{
-		fleet: newFleet(rule, sinceVersion), coverage: coverage, bucketMs: bucketMs,
+		fleet: newFleet(rule, sinceVersion, shardsFor(rule)), coverage: coverage, bucketMs: bucketMs,
 		doubts: map[int64]*doubt{}, timeline: map[int64]counts{},
 	}
 }
@@ -126,11 +129,16 @@ func (j *judge) compare(limiter *authz.Limiter, d *doubt, s *stretch, from, to i
 
 func (j *judge) affect(s *stretch, i int, bucket *counts) {
 	bucket.affected++
-	impact := &j.addressless
-	if s.source[i] != authz.NoSource {
-		impact = j.affected.at(s.source[i])
+	request := span{1, s.timeMs[i], s.timeMs[i]}
+	j.affected.add(request)
+	if s.source[i] == authz.NoSource {
+		j.addressless++
+		return
 	}
-	impact.add(span{1, s.timeMs[i], s.timeMs[i]})
+	if j.bySource.len >= maxRoll {
+		j.bySource.thin(span.size)
+	}
+	j.bySource.at(s.source[i]).add(request)
 }
 
 // step judges the i-th request. uncounted keeps it out of a delay or reject window, as another

@@ -55,6 +55,8 @@ type load struct {
 	peaks               peaks
 	// irregular says that a clock stepped, so that the buckets do not bound any window.
 	irregular bool
+	// overflowed says that there were too many sources to keep, so that the peaks bound nothing either.
+	overflowed bool
 }
 
 // peaks is the largest buckets. A sliding window overlaps at most two, so it holds at most twice as much.
@@ -86,6 +88,8 @@ type openBucket struct {
 	startMs, clockOffsetMs int64
 	sources                table[int64]
 	addressless            int64
+	// settled is the requests of the sources that have been taken out of the table.
+	settled int64
 }
 
 func newLoad(rule *authz.Rule) *load { return &load{rule: rule, open: map[int64]*openBucket{}} }
@@ -103,6 +107,10 @@ func (l *load) read(s *stretch) {
 		}
 		l.irregular = l.irregular || b.used && s.origin.ClockOffsetMs != b.clockOffsetMs
 		b.used, b.startMs, b.clockOffsetMs = true, startMs, s.origin.ClockOffsetMs
+		if b.sources.len+to-from > 2*maxRoll {
+			l.overflowed = true
+			l.thin(b)
+		}
 		b.addressless += tally(&b.sources, s.source[from:to])
 	})
 	if s.last {
@@ -111,24 +119,36 @@ func (l *load) read(s *stretch) {
 	}
 }
 
+// thin closes the bucket early for its lightest sources. One that comes again is then counted twice.
+func (l *load) thin(b *openBucket) {
+	b.sources.thin(itself, func(source authz.Source, requests int64) { b.settled += l.note(source, requests) })
+}
+
+// note takes in a source's bucket, and returns the requests that count.
+func (l *load) note(source authz.Source, requests int64) int64 {
+	if !l.rule.Applies(source) || l.ignored.get(source) {
+		return 0
+	}
+	l.perSource.add(requests)
+	if requests > 1 && !l.overflowed {
+		peak := l.peaks.sources.at(source)
+		*peak = max(*peak, requests)
+		l.overflowed = l.peaks.sources.len >= 4*maxRoll
+	}
+	return requests
+}
+
 func (l *load) close(b *openBucket) {
-	total := b.addressless
+	total := b.addressless + b.settled
 	for source, requests := range b.sources.all() {
-		if l.rule.Applies(source) && !l.ignored.get(source) {
-			l.perSource.add(requests)
-			total += requests
-			if requests > 1 {
-				peak := l.peaks.sources.at(source)
-				*peak = max(*peak, requests)
-			}
-		}
+		total += l.note(source, requests)
 	}
 	if total > 0 {
 		l.perRoute.add(total)
 		l.peaks.route = max(l.peaks.route, total)
 	}
 	b.sources.reset()
-	b.addressless = 0
+	b.addressless, b.settled = 0, 0
 }
 
 // finish closes the buckets that were open when the scan ended.

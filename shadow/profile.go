@@ -27,7 +27,7 @@ func profileOf(ctx context.Context, history History, rule *authz.Rule) (*profile
 // rescan shows the same requests to the readers that prepare returns, which may then rely on the
 // peaks. If that cannot be done, it calls prepare (again) with nil and scans history as it now is.
 func (p *profile) rescan(ctx context.Context, prepare func(*peaks) []reader) error {
-	if !p.load.irregular {
+	if !p.load.irregular && !p.load.overflowed {
 		if err := scan(ctx, p.pinned, p.rule, nil, prepare(&p.load.peaks)...); !errors.Is(err, errChanged) {
 			return err
 		}

@@ -95,29 +95,27 @@ func (c *Coverage) name(source authz.Source) string {
 }
 
 func (r *replay) report() *weirv1.Report {
-	var affected, addressless span
+	var affected span
 	var worst []slot[span]
-	var sources int64
+	var sources, addressless int64
+	exact := r.census.exact()
 	for _, j := range r.judges {
-		for _, impact := range j.affected.all() {
-			affected.add(impact)
-		}
-		addressless.add(j.addressless)
-		sources += int64(j.affected.len)
-		worst = top(worst, topSources, j.affected.all(), func(s span) int64 { return s.count })
+		affected.add(j.affected)
+		sources, addressless, exact = sources+j.bySource.distinct(), addressless+j.addressless, exact && j.bySource.exact()
+		worst = top(worst, topSources, j.bySource.all(), span.size)
 	}
-	affected.add(addressless)
+	sources = min(sources, affected.count-addressless)
 
 	report := &weirv1.Report{
 		Rule: proto.CloneOf(r.spec), Matched: r.census.matched, Affected: affected.count, Sources: sources,
-		Sentence: reportSentence(r.rule, &r.coverage, r.census.matched, affected, sources, addressless.count),
+		Sentence: reportSentence(r.rule, &r.coverage, r.census.matched, affected, sources, addressless),
 	}
 	if affected.count > 0 {
 		report.FirstAffected, report.LastAffected = timestamp(affected.firstMs), timestamp(affected.lastMs)
 	}
 	for _, s := range worst {
 		report.TopSources = append(report.TopSources, &weirv1.SourceImpact{
-			Source: r.coverage.name(s.source), Matched: r.census.requestsOf(s.source), Affected: s.value.count,
+			Source: r.coverage.name(s.source), Matched: max(r.census.requestsOf(s.source), s.value.count), Affected: s.value.count,
 			FirstAffected: timestamp(s.value.firstMs), LastAffected: timestamp(s.value.lastMs),
 		})
 	}
@@ -126,7 +124,7 @@ func (r *replay) report() *weirv1.Report {
 		r.addTimeline(report)
 	}
 	report.Live = r.liveMarks(report.GetTimeline())
-	report.Warnings = append(trafficWarnings(r.rule, &r.coverage, &r.census), r.evictionWarnings()...)
+	report.Warnings = append(trafficWarnings(r.rule, &r.coverage, &r.census, exact), r.evictionWarnings()...)
 	r.addFleet(report)
 	return report
 }

@@ -42,7 +42,7 @@ func Suggest(ctx context.Context, history History, request *weirv1.SuggestReques
 	}
 	s := &weirv1.Suggestion{
 		Route: rule.Route.String(), WindowSec: rule.WindowSec, Matched: p.census.matched, TotalSources: p.census.sources(),
-		Warnings: trafficWarnings(rule, &coverage, &p.census),
+		Warnings: trafficWarnings(rule, &coverage, &p.census, p.census.exact() && !p.load.overflowed),
 	}
 	s.PerSource, s.PerRoute = p.load.limits()
 

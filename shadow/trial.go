@@ -22,6 +22,7 @@ type trialShard struct {
 	fleets     []*fleet
 	affected   []int64
 	sources    table[uint64] // Bit i says that the i-th limit affected the source.
+	spilled    []sketch      // By limit, once sources has overflowed.
 }
 
 // candidate is a request, and the most that its source ever has in a window.
@@ -43,7 +44,7 @@ func newTrial(rule *authz.Rule, sinceVersion int64, peaks *peaks, limits ...int3
 		for _, limit := range limits {
 			variant := *rule
 			variant.MaxRequests = limit
-			shard.fleets = append(shard.fleets, newFleet(&variant, sinceVersion))
+			shard.fleets = append(shard.fleets, newFleet(&variant, sinceVersion, shardsFor(rule)*len(limits)))
 		}
 		t.shards = append(t.shards, shard)
 	}
@@ -81,10 +82,30 @@ func (t *trialShard) read(s *stretch) {
 				}
 				t.affected[point]++
 				if source := s.source[c.index]; source != authz.NoSource {
+					if t.sources.len >= maxRoll {
+						t.spill()
+					}
 					*t.sources.at(source) |= 1 << point
 				}
 			}
 		})
+	}
+}
+
+// spill empties sources into estimates.
+func (t *trialShard) spill() {
+	if t.spilled == nil {
+		t.spilled = make([]sketch, len(t.fleets))
+	}
+	t.eachAffected(func(point int, source authz.Source) { t.spilled[point].add(source) })
+	t.sources.reset()
+}
+
+func (t *trialShard) eachAffected(visit func(point int, source authz.Source)) {
+	for source, set := range t.sources.all() {
+		for ; set != 0; set &= set - 1 {
+			visit(bits.TrailingZeros64(set), source)
+		}
 	}
 }
 
@@ -97,10 +118,12 @@ func (t *trial) points() []*weirv1.CurvePoint {
 		for i, affected := range s.affected {
 			points[i].Affected += affected
 		}
-		for _, set := range s.sources.all() {
-			for ; set != 0; set &= set - 1 {
-				points[bits.TrailingZeros64(set)].Sources++
-			}
+		if s.spilled != nil {
+			s.spill()
+		}
+		s.eachAffected(func(point int, _ authz.Source) { points[point].Sources++ })
+		for i, spilled := range s.spilled {
+			points[i].Sources += min(spilled.estimate(), s.affected[i])
 		}
 	}
 	return points

@@ -23,7 +23,7 @@ func (w *warnings) addf(code, format string, args ...any) {
 }
 
 // trafficWarnings says what limits any conclusion from this traffic.
-func trafficWarnings(rule *authz.Rule, coverage *Coverage, c *census) warnings {
+func trafficWarnings(rule *authz.Rule, coverage *Coverage, c *census, exactSources bool) warnings {
 	var w warnings
 	if c.matched == 0 {
 		w.addf("no-traffic", "History holds no %s. Check the method, path and host: there is no evidence for this route.", requestsOn(rule.Route, 0))
@@ -40,6 +40,9 @@ func trafficWarnings(rule *authz.Rule, coverage *Coverage, c *census) warnings {
 	if c.addressless > 0 {
 		w.addf("no-address", "%s of %s had no client address. Only a route ceiling counts those; a per-source rule lets them through.",
 			number(c.addressless), count(c.matched, "request"))
+	}
+	if !exactSources {
+		w.addf("many-sources", "There were too many sources to remember each, so figures about sources are estimates.")
 	}
 	if coverage.WholeSeconds && c.matched > 0 {
 		w.addf("whole-seconds", "Some timestamps came from logs with whole seconds, so a request within a second of a window's edge may be judged differently live.")

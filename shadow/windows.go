@@ -2,15 +2,16 @@ package shadow
 
 import "example.com/weir/authz"
 
-// limiterBudget bounds one limiter. It is far above a replica's budget, so replay forgets nothing
-// that a replica could have remembered.
-const limiterBudget = 512 << 20
+// windowBudget is the memory for one run's windows in a replay, over all shards and limits. It is twice
+// what a replica has by default for all its rules.
+const windowBudget = 256 << 20
 
 // fleet holds a rule's windows on each run, and empties them when the run's own were empty: at its
 // start, when it loaded the revision, and when it dropped all windows.
 type fleet struct {
 	rule         *authz.Rule
 	sinceVersion int64 // 0 for a rule that no replica has loaded.
+	budget       int64
 	runs         map[int64]*windows
 	evicted      int64
 }
@@ -21,8 +22,9 @@ type windows struct {
 	loaded  bool
 }
 
-func newFleet(rule *authz.Rule, sinceVersion int64) *fleet {
-	return &fleet{rule: rule, sinceVersion: sinceVersion, runs: map[int64]*windows{}}
+// newFleet makes one of as many fleets as shares says, which divide the budget.
+func newFleet(rule *authz.Rule, sinceVersion int64, shares int) *fleet {
+	return &fleet{rule: rule, sinceVersion: sinceVersion, budget: windowBudget / int64(shares), runs: map[int64]*windows{}}
 }
 
 // loadedBy reports whether origin judged by the revision that came with sinceVersion.
@@ -35,7 +37,7 @@ func (f *fleet) replay(s *stretch, judge func(*authz.Limiter)) {
 	if len(s.timeMs) > 0 {
 		w, loaded := f.runs[s.origin.Run], loadedBy(s.origin, f.sinceVersion)
 		if w == nil {
-			w = &windows{limiter: authz.NewLimiter(f.rule, limiterBudget)}
+			w = &windows{limiter: authz.NewLimiter(f.rule, f.budget)}
 			f.runs[s.origin.Run] = w
 		} else if s.origin.Epoch != w.epoch || loaded && !w.loaded {
 			w.limiter.Reset()
