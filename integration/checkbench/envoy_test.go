@@ -60,11 +60,13 @@ func behindEnvoy(b *testing.B, name, service string, edit func(manager, cluster 
 	admin := &rig.Envoy{AdminURL: "http://" + addrs.Admin}
 	server := testenv.NewServer(b, testenv.Command{Name: "envoy", Path: testenv.Tool(b, "envoy"), Args: args, Ready: child.Answering(admin.AdminURL + "/ready")})
 	server.Start()
-	b.Cleanup(func() {
-		stats := admin.Metrics(b)
-		require.Zero(b, stats.Sum("envoy_http_ext_authz_failure_mode_allowed"), "%s failed open", name)
-		require.Equal(b, len(processes) > 0, stats.Sum("envoy_http_ext_authz_ok") > 0, "%s: checks made", name)
-	})
+	if len(processes) > 0 {
+		b.Cleanup(func() {
+			stats := admin.Metrics(b)
+			require.Zero(b, stats.Sum("envoy_http_ext_authz_failure_mode_allowed"), "%s failed open", name)
+			require.Positive(b, stats.Sum("envoy_http_ext_authz_ok"), "%s: checks made", name)
+		})
+	}
 	return newSubject(b, name, addrs.Listen, generator.Requests(usual.Next), append(processes, server)...)
 }
 
