@@ -28,15 +28,18 @@ const (
 	maxAhead = 24 * time.Hour
 )
 
-// retimed moves a batch that is too far ahead to about now, as if its replica's clock had stepped, which
-// leaves replay exact. Moving by whole hours keeps a run's batches in order, so that they can be merged.
+// retimed moves a batch whose clock is plainly wrong, as if that clock had stepped, which leaves replay
+// exact. Moving by whole hours keeps a run's batches in order, so that they can be merged.
 func retimed(b *weirv1.AuditBatch, nowMs int64) *weirv1.AuditBatch {
-	aheadMs := b.GetEndMs() - nowMs
-	if aheadMs <= maxAhead.Milliseconds() || b.GetEndMs() > maxCount {
+	var shiftMs int64
+	switch aheadMs, hourMs := b.GetEndMs()-nowMs, time.Hour.Milliseconds(); {
+	case aheadMs > maxAhead.Milliseconds() && aheadMs < maxCount:
+		shiftMs = (aheadMs + hourMs/2) / hourMs * hourMs
+	case aheadMs < -maxAhead.Milliseconds() && b.GetClockOffsetMs() < -maxAhead.Milliseconds():
+		shiftMs = b.GetClockOffsetMs() // Not merely late: its clock stepped back, maybe to before retention.
+	default:
 		return b
 	}
-	hourMs := time.Hour.Milliseconds()
-	shiftMs := (aheadMs + hourMs/2) / hourMs * hourMs
 	b = proto.CloneOf(b)
 	b.StartMs, b.EndMs, b.ClockOffsetMs = b.StartMs-shiftMs, b.EndMs-shiftMs, b.ClockOffsetMs-shiftMs
 	return b

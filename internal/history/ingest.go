@@ -33,10 +33,12 @@ func (s *Store) Ingest(ctx context.Context, batches []*weirv1.AuditBatch) error 
 	nowMs := s.now().UnixMilli()
 	arrivals, byRun := make([]arrival, len(batches)), map[int64][]*arrival{}
 	var scratch []block.Request
+	// If this clock has stepped back, the batches are right.
+	latestMs := max(nowMs, s.steadyMs())
 	for i, batch := range batches {
 		a := &arrivals[i]
-		a.AuditBatch = retimed(batch, nowMs)
-		if a.blocks, a.malformed = encodeBatch(a.AuditBatch, nowMs, &scratch); a.malformed == nil {
+		a.AuditBatch = retimed(batch, latestMs)
+		if a.blocks, a.malformed = encodeBatch(a.AuditBatch, latestMs, &scratch); a.malformed == nil {
 			byRun[batch.Run] = append(byRun[batch.Run], a)
 		}
 	}

@@ -218,3 +218,16 @@ func TestBatchesFromAClockFarAheadAreKept(t *testing.T) {
 		return nil
 	}))
 }
+
+func TestBatchesKeepTheirTimeWhenAClockStepsFarBack(t *testing.T) {
+	f := onSQLite(t)
+	behind := batchAt(1, noon-30*day-2000)
+	behind.ClockOffsetMs = -30 * day
+	f.ingest(behind)
+	f.nowMs.Add(-30 * day)
+	f.ingest(batchAt(2, noon-1000))
+	f.nowMs.Add(30 * day)
+	f.maintain()
+	require.Equal(t, 20, f.total())
+	require.Equal(t, noon-2000, f.coverage().FromMs)
+}

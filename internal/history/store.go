@@ -42,6 +42,7 @@ type Store struct {
 	db       *sqldb.DB
 	maxBytes int64
 	now      func() time.Time
+	steadyMs func() int64 // The wall clock as it would be had it not stepped since Open.
 
 	maintaining   sync.Mutex
 	doubtedSince  time.Time     // When the wall clock was seen to jump far ahead, or zero.
@@ -64,6 +65,8 @@ func Open(ctx context.Context, database sqldb.Config, config Config) (*Store, er
 	if s.now == nil {
 		s.now = clock.Now
 	}
+	opened, openedMs := time.Now(), s.now().UnixMilli()
+	s.steadyMs = func() int64 { return openedMs + time.Since(opened).Milliseconds() }
 	var err error
 	if s.db, err = sqldb.Open(ctx, database, "history", migrations); err != nil {
 		return nil, err
