@@ -22,6 +22,7 @@ http:
 
     - {selector: weir.v1.TrafficService.ListRoutes, get: /v1/routes}
     - {selector: weir.v1.TrafficService.ListEvents, get: /v1/events}
+    - {selector: weir.v1.TrafficService.GetBusiest, get: /v1/busiest}
     - {selector: weir.v1.TrafficService.GetOverview, get: /v1/overview}
     - {selector: weir.v1.TrafficService.ImportRequests, post: /v1/import, body: "*"}
 

@@ -62,6 +62,7 @@ var permissions = map[string]permission{
 
 	weirv1.TrafficService_ListRoutes_FullMethodName:     readers,
 	weirv1.TrafficService_ListEvents_FullMethodName:     readers,
+	weirv1.TrafficService_GetBusiest_FullMethodName:     readers,
 	weirv1.TrafficService_GetOverview_FullMethodName:    readers,
 	weirv1.TrafficService_ImportRequests_FullMethodName: admins,
 

@@ -23,8 +23,8 @@ Weir is running, with a week of generated traffic. Sign in:
 
   %s
 
-The traffic holds an attack on POST /auth/login. Choose its spike on the overview, open one of its
-requests, and create a protection rule. Once you enforce the rule, Envoy answers 429 past the limit:
+The traffic holds an attack on POST /auth/login. Choose its spike on the overview, and add a rule for
+its busiest route. Once you enforce the rule, Envoy answers 429 past the limit:
 
     curl -s -o /dev/null -w '%%{http_code}\n' -X POST 'http://%s/auth/login?n=[1-20]'
 

@@ -60,16 +60,14 @@ func (s *Store) Events(ctx context.Context, filter block.Filter, after Cursor, s
 
 // newest finds the latest most events, from the cursor's time and run back.
 func (t *txn) newest(filter block.Filter, after Cursor, most int) ([]Event, error) {
-	blocks, err := t.readable()
-	if err != nil {
-		return nil, err
-	}
 	filter.FromMs = max(filter.FromMs, t.horizonMs())
 	if after.TimeMs != 0 {
 		filter.ToMs = min(cmp.Or(filter.ToMs, after.TimeMs), after.TimeMs)
 	}
-	blocks = slices.DeleteFunc(blocks, func(b stored) bool { return filter.ToMs != 0 && b.fromMs > filter.ToMs })
-	slices.SortFunc(blocks, func(a, b stored) int { return cmp.Compare(b.toMs, a.toMs) })
+	blocks, err := t.within(filter)
+	if err != nil {
+		return nil, err
+	}
 	var events []Event
 	var d block.Decoder
 	for _, b := range blocks {

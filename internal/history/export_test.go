@@ -3,10 +3,18 @@ package history
 import (
 	"context"
 	"time"
+
+	"example.com/weir/internal/history/block"
+	weirv1 "example.com/weir/proto/weir/v1"
 )
 
 // SetBlockRequests makes blocks fill early.
 func (s *Store) SetBlockRequests(n int64) { s.blockRequests = n }
+
+// BusiestOf is Busiest with a bound of its own.
+func (s *Store) BusiestOf(ctx context.Context, filter block.Filter, limit int, most int64) (*weirv1.Busiest, error) {
+	return s.busiest(ctx, filter, limit, most)
+}
 
 // Outwait acts as if the process had doubted the clock for as long as it will.
 func (s *Store) Outwait() { s.doubtedSince = time.Now().Add(-doubtFor) }

@@ -25,15 +25,8 @@ func (t *txn) survey() (*storagev1.Catalogue, error) {
 	catalogue := &storagev1.Catalogue{Version: t.version}
 	var tree routetree.Tree
 	if err := t.walk(blocks, block.Filter{}, func(_ int, d *block.Decoder) error {
-		counts := make([]int64, len(d.Targets))
-		for i := range d.TimeMs {
-			counts[d.TargetIndex(i)]++
-		}
-		for i, n := range counts {
-			if catalogue.Requests += n; n > 0 {
-				tree.Add(d.Targets[i], n)
-			}
-		}
+		catalogue.Requests += int64(len(d.TimeMs))
+		addTargets(&tree, d)
 		return nil
 	}); err != nil {
 		return nil, err
@@ -60,6 +53,18 @@ func (t *txn) survey() (*storagev1.Catalogue, error) {
 	}
 	slices.SortStableFunc(catalogue.Routes, func(a, b *weirv1.RouteSummary) int { return cmp.Compare(b.Requests, a.Requests) })
 	return catalogue, nil
+}
+
+func addTargets(tree *routetree.Tree, d *block.Decoder) {
+	counts := make([]int64, len(d.Targets))
+	for i := range d.TimeMs {
+		counts[d.TargetIndex(i)]++
+	}
+	for i, n := range counts {
+		if n > 0 {
+			tree.Add(d.Targets[i], n)
+		}
+	}
 }
 
 // tally measures one route.

@@ -80,6 +80,7 @@ var routes = []route{
 	{"GET /routes", readers, (*visit).routesPage},
 	{"POST /parts/routes", readers, (*visit).routesPart},
 	{"GET /events", readers, (*visit).eventsPage},
+	{"POST /parts/busiest", readers, (*visit).busiestPart},
 	{"POST /parts/events", readers, (*visit).eventsPart},
 
 	{"GET /rules", readers, (*visit).rulesPage},
@@ -119,6 +120,14 @@ var routes = []route{
 	{"POST /keys/{name}/revoke", admins, (*visit).revokeKey},
 
 	{"/", anyone, func(*visit) error { return status.Error(codes.NotFound, "there is no page at this address") }},
+}
+
+// Patterns lists the pages, parts and forms, as patterns of an http.ServeMux.
+func Patterns() (patterns []string) {
+	for _, route := range routes {
+		patterns = append(patterns, route.pattern)
+	}
+	return patterns
 }
 
 // New returns the panel, for the path / and all below it.

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"example.com/weir/internal/panel/chart"
 	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
@@ -16,6 +19,8 @@ const (
 	enforcedShown = 10
 	// routesAsked is the most that the API gives.
 	routesAsked = 1000
+	// busiestShown is how many routes, and how many sources, are ranked above the events.
+	busiestShown = 5
 )
 
 var spanRange = ruletext.DurationRange{Unit: time.Second, Lowest: time.Minute, Highest: 7 * 24 * time.Hour}
@@ -74,21 +79,42 @@ func (v *visit) routesPart() error {
 
 func (v *visit) eventsPage() error { return v.page("events", "Events", nil) }
 
-func (v *visit) eventsPart() error {
-	from, fromErr := v.Form.time("from")
-	to, toErr := v.Form.time("to")
-	if err := errors.Join(fromErr, toErr); err != nil {
-		return err
-	}
+// eventFilter reads the filters of the events page.
+func (f *form) eventFilter() (*weirv1.ListEventsRequest, error) {
+	from, fromErr := f.time("from")
+	to, toErr := f.time("to")
 	if to != nil {
 		to.Nanos = int32(time.Second - 1) // The whole of its second.
 	}
-	events, err := v.traffic.ListEvents(v.ctx, &weirv1.ListEventsRequest{
-		Route: v.Form.Get("route"), Source: v.Form.Get("source"), Rule: strings.TrimSpace(v.Form.Get("rule")), Outcome: v.Form.Get("outcome"),
-		From: from, To: to, PageToken: v.Form.Get("pageToken"),
-	})
+	return &weirv1.ListEventsRequest{
+		Route: f.Get("route"), Source: f.Get("source"), Rule: strings.TrimSpace(f.Get("rule")), Outcome: f.Get("outcome"),
+		From: from, To: to, PageToken: f.Get("pageToken"),
+	}, errors.Join(fromErr, toErr)
+}
+
+func (v *visit) eventsPart() error {
+	request, err := v.Form.eventFilter()
+	if err != nil {
+		return err
+	}
+	events, err := v.traffic.ListEvents(v.ctx, request)
 	if err != nil {
 		return err
 	}
 	return v.render("event-list", events)
+}
+
+// busiestPart leaves it to the list of events to say what is wrong with a filter.
+func (v *visit) busiestPart() error {
+	filter, err := v.Form.eventFilter()
+	if err != nil {
+		return v.render("busiest", nil)
+	}
+	busiest, err := v.traffic.GetBusiest(v.ctx, &weirv1.GetBusiestRequest{
+		Route: filter.Route, Source: filter.Source, Rule: filter.Rule, Outcome: filter.Outcome, From: filter.From, To: filter.To, Limit: busiestShown,
+	})
+	if err != nil && status.Code(err) != codes.InvalidArgument {
+		return err
+	}
+	return v.render("busiest", busiest)
 }

@@ -86,8 +86,7 @@ func requests(config Config) iter.Seq[request] {
 	return func(yield func(request) bool) {
 		random := rand.New(rand.NewPCG(config.Seed, math.MaxUint64))
 		logSources := math.Log(float64(cmp.Or(config.Sources, 1_000_000) + 1))
-		attackEnd := config.End.Add(-attackAgo).Truncate(time.Hour) // So that it is one spike in any chart.
-		attackMs, attackEndMs := attackEnd.Add(-attackLasts).UnixMilli(), attackEnd.UnixMilli()
+		attackMs, attackEndMs := config.End.Add(-attackAgo).UnixMilli(), config.End.Add(attackLasts-attackAgo).UnixMilli()
 		for atMs := range arrivals(random, config.End.Add(-week), config.Requests) {
 			for ; config.Attack && attackMs < min(atMs, attackEndMs); attackMs += attackEveryMs {
 				source := authz.SourceOf(netip.AddrFrom4([4]byte{203, 0, 113, byte(7 + random.IntN(attackers))}))

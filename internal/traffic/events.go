@@ -20,6 +20,7 @@ import (
 const (
 	defaultPageSize = 50
 	maxPageSize     = 1000
+	defaultBusiest  = 10
 	tokenFormat     = "%x-%x-%x"
 	marked          = "marked"
 )
@@ -60,6 +61,20 @@ func (s *Service) ListEvents(ctx context.Context, request *weirv1.ListEventsRequ
 	return response, nil
 }
 
+// GetBusiest ranks the routes and the sources of the requests that ListEvents would list.
+func (s *Service) GetBusiest(ctx context.Context, request *weirv1.GetBusiestRequest) (*weirv1.Busiest, error) {
+	rules, err := s.rules.ListRules(ctx)
+	if err != nil {
+		return nil, err
+	}
+	limit := int(cmp.Or(request.GetLimit(), defaultBusiest))
+	filter, err := parseFilter(request, rules)
+	if err := cmp.Or(err, authz.CheckRange("limit", int64(limit), 1, history.MaxBusiest)); err != nil {
+		return nil, err
+	}
+	return s.history.Busiest(ctx, filter, limit)
+}
+
 func parseToken(token string) (c history.Cursor, err error) {
 	if token == "" {
 		return c, nil
@@ -70,7 +85,17 @@ func parseToken(token string) (c history.Cursor, err error) {
 	return c, nil
 }
 
-func parseFilter(request *weirv1.ListEventsRequest, rules []*weirv1.Rule) (f block.Filter, err error) {
+// filterRequest is a request that picks events.
+type filterRequest interface {
+	GetRoute() string
+	GetSource() string
+	GetRule() string
+	GetOutcome() string
+	GetFrom() *timestamppb.Timestamp
+	GetTo() *timestamppb.Timestamp
+}
+
+func parseFilter(request filterRequest, rules []*weirv1.Rule) (f block.Filter, err error) {
 	var errs [5]error
 	f.Route, errs[0] = parseRoute(request.GetRoute())
 	f.Sources, errs[1] = parseSources(strings.TrimSpace(request.GetSource()))

@@ -58,6 +58,22 @@ func validImport() *weirv1.ImportRequestsRequest {
 	}
 }
 
+func TestBusiestRanksWhatTheFiltersPick(t *testing.T) {
+	service := newService(t)
+	got, err := service.GetBusiest(t.Context(), &weirv1.GetBusiestRequest{Limit: 1, Outcome: "marked"})
+	require.NoError(t, err)
+	require.EqualExportedValues(t, &weirv1.Busiest{
+		Requests: 3, Routes: []*weirv1.BusyRoute{{Route: "POST /login", Requests: 2}}, Sources: []*weirv1.BusySource{{Source: "192.0.2.1", Requests: 2}},
+	}, got)
+	got, err = service.GetBusiest(t.Context(), &weirv1.GetBusiestRequest{To: timestamppb.New(noon.Add(-time.Hour))})
+	require.NoError(t, err)
+	require.EqualExportedValues(t, &weirv1.Busiest{
+		Requests: 2, Routes: []*weirv1.BusyRoute{{Route: "GET /users/{id}", Requests: 2}}, Sources: []*weirv1.BusySource{{Source: "crawler.example", Requests: 1}},
+	}, got)
+	_, err = service.GetBusiest(t.Context(), &weirv1.GetBusiestRequest{Limit: 101})
+	require.ErrorContains(t, err, "limit")
+}
+
 func TestEventsAreDescribedFilteredAndPaged(t *testing.T) {
 	service := newService(t)
 	page, err := service.ListEvents(t.Context(), &weirv1.ListEventsRequest{})

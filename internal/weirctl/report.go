@@ -13,24 +13,17 @@ const (
 	curveTitle = "Threshold curve: an exact replay at each limit"
 )
 
-// report prints the sentence, the timeline, the curve, the top sources, and the warnings. The curve
-// is fetched once the sentence is on screen, since it takes several replays.
+// report prints the sentence, the timeline, the top sources, the live marks and the warnings. Only
+// then does it fetch the curve, which takes several replays.
 func (s *session) report(r *weirv1.Report, getCurve func() (*weirv1.Curve, error)) error {
 	p := s.out
 	p.prosef("%s", r.Sentence)
-	if r.Matched > 0 {
-		if len(r.Timeline) > 0 {
-			p.timeline(r.Timeline[0].Start, r.BucketSec,
-				series{"requests", 3, column(r.Timeline, (*weirv1.ReportBucket).GetMatched)},
-				series{"affected", 3, column(r.Timeline, (*weirv1.ReportBucket).GetAffected)},
-				series{"would touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetWouldTouch)},
-				series{"did touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetDidTouch)})
-		}
-		curve, err := waitFor(s.log, curveLabel, getCurve)
-		if err != nil {
-			return fmt.Errorf("threshold curve: %w", err)
-		}
-		p.section(curveTitle, curveTable(curve, r.Rule))
+	if r.Matched > 0 && len(r.Timeline) > 0 {
+		p.timeline(r.Timeline[0].Start, r.BucketSec,
+			series{"requests", 3, column(r.Timeline, (*weirv1.ReportBucket).GetMatched)},
+			series{"affected", 3, column(r.Timeline, (*weirv1.ReportBucket).GetAffected)},
+			series{"would touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetWouldTouch)},
+			series{"did touch", 1, column(r.Timeline, (*weirv1.ReportBucket).GetDidTouch)})
 	}
 	if len(r.TopSources) > 0 {
 		p.section("Top sources", sourceTable(r.TopSources))
@@ -39,6 +32,14 @@ func (s *session) report(r *weirv1.Report, getCurve func() (*weirv1.Curve, error
 		p.liveMarks(r)
 	}
 	p.warnings(r.Warnings)
+	if r.Matched == 0 {
+		return nil
+	}
+	curve, err := waitFor(s.log, curveLabel, getCurve)
+	if err != nil {
+		return fmt.Errorf("threshold curve: %w", err)
+	}
+	p.section(curveTitle, curveTable(curve, r.Rule))
 	return nil
 }
 

@@ -3,14 +3,11 @@ package weirctl
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"example.com/weir/authz"
 	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -64,122 +61,6 @@ func (c *routesCmd) Run(ctx context.Context, s *session) error {
 
 func (s *session) emptyHistory() {
 	s.out.next("History is empty. Send traffic through Envoy, or load an access log:", s.command("import", "access.log"))
-}
-
-type eventsCmd struct {
-	Route   string `placeholder:"'METHOD /path'" help:"Only requests on this route."`
-	Source  string `placeholder:"CIDR" help:"Only requests from this address or network."`
-	Rule    string `placeholder:"NAME" complete:"rule" help:"Only requests that exceeded this rule."`
-	Outcome string `placeholder:"allow|delay|reject|block|marked" help:"Only this outcome; marked is any request that exceeded a rule."`
-	Since   string `placeholder:"WHEN" help:"From this long ago, such as 15m, or from a time such as 2026-03-03T02:40:00Z."`
-	Until   string `placeholder:"WHEN" help:"Up to this long ago, or to this time."`
-	Wide    bool   `help:"Also show the replica, request id and user agent."`
-	pageFlags
-}
-
-func (*eventsCmd) Help() string {
-	return `Answers "which rule hit this client, and when?". Newest first.
-
-Examples:
-
-	weirctl events --source 203.0.113.7 --outcome marked
-	weirctl events --rule login --since 15m --wide
-	weirctl events --route 'POST /auth/login' --since 2026-03-03T02:40:00Z --until 2026-03-03T03:00:00Z`
-}
-
-func (c *eventsCmd) request() (*weirv1.ListEventsRequest, error) {
-	request := &weirv1.ListEventsRequest{Route: c.Route, Source: c.Source, Rule: c.Rule, Outcome: strings.ToLower(c.Outcome), PageToken: c.Page}
-	if !slices.Contains([]string{"", "allow", "delay", "reject", "block", "marked"}, request.Outcome) {
-		return nil, &authz.FieldError{Field: "--outcome", Value: c.Outcome, Problem: "must be allow, delay, reject, block or marked"}
-	}
-	var err error
-	if request.From, err = parseWhen("--since", c.Since); err != nil {
-		return nil, err
-	}
-	if request.To, err = parseWhen("--until", c.Until); err != nil {
-		return nil, err
-	}
-	if request.From != nil && request.To != nil && request.To.AsTime().Before(request.From.AsTime()) {
-		return nil, &authz.FieldError{Field: "--until", Value: c.Until, Problem: fmt.Sprintf("must not be earlier than --since %q", c.Since)}
-	}
-	request.PageSize, err = c.size()
-	return request, err
-}
-
-// parseWhen reads a duration before now, or a time with its zone, also as weirctl prints it. It
-// gives nil for an empty text.
-func parseWhen(flag, text string) (*timestamppb.Timestamp, error) {
-	if text == "" {
-		return nil, nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02 15:04:05 UTC", "2006-01-02 15:04 UTC"} {
-		if t, err := time.Parse(layout, text); err == nil {
-			return timestamppb.New(t), nil
-		}
-	}
-	seconds, err := lookBackRange.Parse(flag, text)
-	if err != nil {
-		return nil, fmt.Errorf("%w, or a time with its zone, such as 2026-03-03T02:40:00Z", err)
-	}
-	return timestamppb.New(time.Now().Add(-time.Duration(seconds) * time.Second)), nil
-}
-
-func (c *eventsCmd) Run(ctx context.Context, s *session) error {
-	request, err := c.request()
-	if err != nil {
-		return err
-	}
-	list, err := s.traffic().ListEvents(ctx, request)
-	if err != nil {
-		return err
-	}
-	return s.show(list, func(p *printer) {
-		if len(list.Events) == 0 {
-			p.linef("No requests match.")
-		} else {
-			p.table(c.table(list.Events))
-		}
-		s.offerPage(list.NextPageToken)
-	})
-}
-
-func (c *eventsCmd) table(events []*weirv1.Event) *table {
-	headings := []string{"TIME", "SOURCE", "OUTCOME", "EXCEEDED", "REQUEST"}
-	if c.Wide {
-		headings = append(headings, "REPLICA", "REQUEST ID", "USER AGENT")
-	}
-	t := newTable(headings...)
-	for _, event := range events {
-		outcome := event.Outcome
-		if event.Unheld {
-			outcome += " (not held)"
-		}
-		if event.Webhook != "" {
-			outcome += " (webhook " + event.Webhook + ")"
-		}
-		cells := []string{
-			formatTime(event.Time, milliLayout), orDash(event.Source), outcome, describeMarks(event.Marks),
-			event.Method + " " + strings.TrimPrefix(event.Host, "-") + event.Path,
-			orDash(event.Replica), orDash(event.RequestId), orDash(event.UserAgent),
-		}
-		t.add(cells[:len(headings)]...)
-	}
-	return t
-}
-
-func describeMarks(marks []*weirv1.EventMark) string {
-	var names []string
-	for _, mark := range marks {
-		name := mark.Rule
-		if name == "" {
-			name = "a deleted rule"
-		}
-		if !mark.Enforced {
-			name += " (shadow)"
-		}
-		names = append(names, name)
-	}
-	return orDash(strings.Join(names, ", "))
 }
 
 type statusCmd struct {

@@ -43,6 +43,7 @@ type grammar struct {
 	Import  importCmd  `cmd:"" group:"Evidence" help:"Load access logs into history."`
 	Routes  routesCmd  `cmd:"" group:"Evidence" help:"List the routes found in traffic, busiest first."`
 	Events  eventsCmd  `cmd:"" group:"Evidence" help:"List recent requests, and the rules that they exceeded."`
+	Busiest busiestCmd `cmd:"" group:"Evidence" help:"Rank the routes and sources behind a spike."`
 
 	Webhook webhookCmd `cmd:"" group:"Webhooks" help:"Verify, de-duplicate and deliver webhooks."`
 
@@ -95,6 +96,14 @@ func Main(ctx context.Context, args []string, streams Streams) int {
 	}
 	s.printError(err)
 	return exitFailed
+}
+
+// Commands lists the commands, such as "rule create".
+func Commands() (commands []string) {
+	for _, node := range newParser(&grammar{}).Model.Leaves(false) {
+		commands = append(commands, node.Path())
+	}
+	return commands
 }
 
 func newParser(g *grammar, options ...kong.Option) *kong.Kong {

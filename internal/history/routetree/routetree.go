@@ -147,19 +147,34 @@ func (n *node) generalise(name string) {
 	n.fold(totals[kept])
 }
 
+// Template is a route, and the requests for which it is the narrowest.
+type Template struct {
+	Route    authz.Route
+	Requests int64
+
+	names []string
+	order int
+}
+
 // Routes generalises the tree and returns up to limit of its busiest templates. Where several match a
 // request, the narrowest comes first.
 func (t *Tree) Routes(limit int) []authz.Route {
-	type template struct {
-		names    []string
-		requests int64
-		order    int
+	found := t.Busiest(limit)
+	slices.SortFunc(found, func(a, b Template) int { return cmp.Compare(a.order, b.order) })
+	routes := make([]authz.Route, len(found))
+	for i, one := range found {
+		routes[i] = one.Route
 	}
-	var found []template
+	return routes
+}
+
+// Busiest generalises the tree and returns up to limit of its templates, busiest first.
+func (t *Tree) Busiest(limit int) []Template {
+	var found []Template
 	var walk func(n *node, names []string)
 	walk = func(n *node, names []string) {
 		if n.ending > 0 {
-			found = append(found, template{slices.Clone(names), n.ending, len(found)})
+			found = append(found, Template{Requests: n.ending, names: slices.Clone(names), order: len(found)})
 		}
 		if len(names) > 0 {
 			n.generalise(names[len(names)-1])
@@ -172,14 +187,12 @@ func (t *Tree) Routes(limit int) []authz.Route {
 		}
 	}
 	walk(&t.root, nil)
-	slices.SortStableFunc(found, func(a, b template) int { return cmp.Compare(b.requests, a.requests) })
+	slices.SortStableFunc(found, func(a, b Template) int { return cmp.Compare(b.Requests, a.Requests) })
 	found = found[:min(limit, len(found))]
-	slices.SortFunc(found, func(a, b template) int { return cmp.Compare(a.order, b.order) })
-	routes := make([]authz.Route, len(found))
-	for i, one := range found {
-		routes[i] = routeOf(one.names)
+	for i := range found {
+		found[i].Route = routeOf(found[i].names)
 	}
-	return routes
+	return found
 }
 
 // Covering is the narrowest valid route that matches target, with numbers as {id}.

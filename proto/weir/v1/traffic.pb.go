@@ -608,6 +608,285 @@ func (x *EventMark) GetEnforced() bool {
 	return false
 }
 
+// GetBusiestRequest has the filters of ListEventsRequest.
+type GetBusiestRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Route   string                 `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	Source  string                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	Rule    string                 `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
+	Outcome string                 `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	From    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	To      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=to,proto3" json:"to,omitempty"`
+	// How many routes and how many sources: 1 to 100. The default is 10.
+	Limit         int32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetBusiestRequest) Reset() {
+	*x = GetBusiestRequest{}
+	mi := &file_weir_v1_traffic_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetBusiestRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetBusiestRequest) ProtoMessage() {}
+
+func (x *GetBusiestRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_traffic_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetBusiestRequest.ProtoReflect.Descriptor instead.
+func (*GetBusiestRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GetBusiestRequest) GetRoute() string {
+	if x != nil {
+		return x.Route
+	}
+	return ""
+}
+
+func (x *GetBusiestRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *GetBusiestRequest) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *GetBusiestRequest) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *GetBusiestRequest) GetFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *GetBusiestRequest) GetTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *GetBusiestRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type Busiest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The requests that were ranked.
+	Requests int64 `protobuf:"varint,1,opt,name=requests,proto3" json:"requests,omitempty"`
+	// Busiest first.
+	Routes  []*BusyRoute  `protobuf:"bytes,2,rep,name=routes,proto3" json:"routes,omitempty"`
+	Sources []*BusySource `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
+	// Set if history holds over 20 million requests in the span. Only those from this time on are ranked.
+	CutAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=cut_at,json=cutAt,proto3" json:"cut_at,omitempty"`
+	// There were too many sources to remember, so a source may be short of a few requests.
+	Approximate   bool `protobuf:"varint,5,opt,name=approximate,proto3" json:"approximate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Busiest) Reset() {
+	*x = Busiest{}
+	mi := &file_weir_v1_traffic_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Busiest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Busiest) ProtoMessage() {}
+
+func (x *Busiest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_traffic_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Busiest.ProtoReflect.Descriptor instead.
+func (*Busiest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Busiest) GetRequests() int64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *Busiest) GetRoutes() []*BusyRoute {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
+}
+
+func (x *Busiest) GetSources() []*BusySource {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *Busiest) GetCutAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CutAt
+	}
+	return nil
+}
+
+func (x *Busiest) GetApproximate() bool {
+	if x != nil {
+		return x.Approximate
+	}
+	return false
+}
+
+type BusyRoute struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Valid as a rule's route.
+	Route         string `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	Requests      int64  `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BusyRoute) Reset() {
+	*x = BusyRoute{}
+	mi := &file_weir_v1_traffic_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BusyRoute) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BusyRoute) ProtoMessage() {}
+
+func (x *BusyRoute) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_traffic_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BusyRoute.ProtoReflect.Descriptor instead.
+func (*BusyRoute) Descriptor() ([]byte, []int) {
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *BusyRoute) GetRoute() string {
+	if x != nil {
+		return x.Route
+	}
+	return ""
+}
+
+func (x *BusyRoute) GetRequests() int64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+type BusySource struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Source        string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Requests      int64                  `protobuf:"varint,2,opt,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BusySource) Reset() {
+	*x = BusySource{}
+	mi := &file_weir_v1_traffic_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BusySource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BusySource) ProtoMessage() {}
+
+func (x *BusySource) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_traffic_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BusySource.ProtoReflect.Descriptor instead.
+func (*BusySource) Descriptor() ([]byte, []int) {
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *BusySource) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *BusySource) GetRequests() int64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
 type GetOverviewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How far to look back. The default is all of history.
@@ -618,7 +897,7 @@ type GetOverviewRequest struct {
 
 func (x *GetOverviewRequest) Reset() {
 	*x = GetOverviewRequest{}
-	mi := &file_weir_v1_traffic_proto_msgTypes[7]
+	mi := &file_weir_v1_traffic_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +909,7 @@ func (x *GetOverviewRequest) String() string {
 func (*GetOverviewRequest) ProtoMessage() {}
 
 func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_traffic_proto_msgTypes[7]
+	mi := &file_weir_v1_traffic_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +922,7 @@ func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOverviewRequest.ProtoReflect.Descriptor instead.
 func (*GetOverviewRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetOverviewRequest) GetSpanSec() int32 {
@@ -674,7 +953,7 @@ type Overview struct {
 
 func (x *Overview) Reset() {
 	*x = Overview{}
-	mi := &file_weir_v1_traffic_proto_msgTypes[8]
+	mi := &file_weir_v1_traffic_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +965,7 @@ func (x *Overview) String() string {
 func (*Overview) ProtoMessage() {}
 
 func (x *Overview) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_traffic_proto_msgTypes[8]
+	mi := &file_weir_v1_traffic_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +978,7 @@ func (x *Overview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Overview.ProtoReflect.Descriptor instead.
 func (*Overview) Descriptor() ([]byte, []int) {
-	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Overview) GetRequests() int64 {
@@ -791,7 +1070,7 @@ type TrafficBucket struct {
 
 func (x *TrafficBucket) Reset() {
 	*x = TrafficBucket{}
-	mi := &file_weir_v1_traffic_proto_msgTypes[9]
+	mi := &file_weir_v1_traffic_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +1082,7 @@ func (x *TrafficBucket) String() string {
 func (*TrafficBucket) ProtoMessage() {}
 
 func (x *TrafficBucket) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_traffic_proto_msgTypes[9]
+	mi := &file_weir_v1_traffic_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +1095,7 @@ func (x *TrafficBucket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrafficBucket.ProtoReflect.Descriptor instead.
 func (*TrafficBucket) Descriptor() ([]byte, []int) {
-	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TrafficBucket) GetStart() *timestamppb.Timestamp {
@@ -866,7 +1145,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_weir_v1_traffic_proto_msgTypes[10]
+	mi := &file_weir_v1_traffic_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +1157,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_traffic_proto_msgTypes[10]
+	mi := &file_weir_v1_traffic_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1170,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Replica) GetName() string {
@@ -956,7 +1235,7 @@ type ImportRequestsRequest struct {
 
 func (x *ImportRequestsRequest) Reset() {
 	*x = ImportRequestsRequest{}
-	mi := &file_weir_v1_traffic_proto_msgTypes[11]
+	mi := &file_weir_v1_traffic_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1247,7 @@ func (x *ImportRequestsRequest) String() string {
 func (*ImportRequestsRequest) ProtoMessage() {}
 
 func (x *ImportRequestsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_traffic_proto_msgTypes[11]
+	mi := &file_weir_v1_traffic_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1260,7 @@ func (x *ImportRequestsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequestsRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequestsRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ImportRequestsRequest) GetTimeMs() []int64 {
@@ -1040,7 +1319,7 @@ type ImportRequestsResponse struct {
 
 func (x *ImportRequestsResponse) Reset() {
 	*x = ImportRequestsResponse{}
-	mi := &file_weir_v1_traffic_proto_msgTypes[12]
+	mi := &file_weir_v1_traffic_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1331,7 @@ func (x *ImportRequestsResponse) String() string {
 func (*ImportRequestsResponse) ProtoMessage() {}
 
 func (x *ImportRequestsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_traffic_proto_msgTypes[12]
+	mi := &file_weir_v1_traffic_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1344,7 @@ func (x *ImportRequestsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequestsResponse.ProtoReflect.Descriptor instead.
 func (*ImportRequestsResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_traffic_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ImportRequestsResponse) GetImported() int64 {
@@ -1158,7 +1437,28 @@ const file_weir_v1_traffic_proto_rawDesc = "" +
 	"\arule_id\x18\x02 \x01(\x03R\x06ruleId\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x05R\brevision\x12\x16\n" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x1a\n" +
-	"\benforced\x18\x05 \x01(\bR\benforced\"/\n" +
+	"\benforced\x18\x05 \x01(\bR\benforced\"\xe1\x01\n" +
+	"\x11GetBusiestRequest\x12\x14\n" +
+	"\x05route\x18\x01 \x01(\tR\x05route\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x12\n" +
+	"\x04rule\x18\x03 \x01(\tR\x04rule\x12\x18\n" +
+	"\aoutcome\x18\x04 \x01(\tR\aoutcome\x12.\n" +
+	"\x04from\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
+	"\x02to\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x02to\x12\x14\n" +
+	"\x05limit\x18\a \x01(\x05R\x05limit\"\xd5\x01\n" +
+	"\aBusiest\x12\x1a\n" +
+	"\brequests\x18\x01 \x01(\x03R\brequests\x12*\n" +
+	"\x06routes\x18\x02 \x03(\v2\x12.weir.v1.BusyRouteR\x06routes\x12-\n" +
+	"\asources\x18\x03 \x03(\v2\x13.weir.v1.BusySourceR\asources\x121\n" +
+	"\x06cut_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05cutAt\x12 \n" +
+	"\vapproximate\x18\x05 \x01(\bR\vapproximate\"=\n" +
+	"\tBusyRoute\x12\x14\n" +
+	"\x05route\x18\x01 \x01(\tR\x05route\x12\x1a\n" +
+	"\brequests\x18\x02 \x01(\x03R\brequests\"@\n" +
+	"\n" +
+	"BusySource\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
+	"\brequests\x18\x02 \x01(\x03R\brequests\"/\n" +
 	"\x12GetOverviewRequest\x12\x19\n" +
 	"\bspan_sec\x18\x01 \x01(\x05R\aspanSec\"\xb2\x03\n" +
 	"\bOverview\x12\x1a\n" +
@@ -1205,12 +1505,14 @@ const file_weir_v1_traffic_proto_rawDesc = "" +
 	"\x10already_imported\x18\x02 \x01(\x03R\x0falreadyImported\x12#\n" +
 	"\rrecorded_live\x18\x03 \x01(\x03R\frecordedLive\x12+\n" +
 	"\x11outside_retention\x18\x04 \x01(\x03R\x10outsideRetention\x12\x1b\n" +
-	"\tin_future\x18\x05 \x01(\x03R\binFuture2\xb0\x02\n" +
+	"\tin_future\x18\x05 \x01(\x03R\binFuture2\xec\x02\n" +
 	"\x0eTrafficService\x12E\n" +
 	"\n" +
 	"ListRoutes\x12\x1a.weir.v1.ListRoutesRequest\x1a\x1b.weir.v1.ListRoutesResponse\x12E\n" +
 	"\n" +
-	"ListEvents\x12\x1a.weir.v1.ListEventsRequest\x1a\x1b.weir.v1.ListEventsResponse\x12=\n" +
+	"ListEvents\x12\x1a.weir.v1.ListEventsRequest\x1a\x1b.weir.v1.ListEventsResponse\x12:\n" +
+	"\n" +
+	"GetBusiest\x12\x1a.weir.v1.GetBusiestRequest\x1a\x10.weir.v1.Busiest\x12=\n" +
 	"\vGetOverview\x12\x1b.weir.v1.GetOverviewRequest\x1a\x11.weir.v1.Overview\x12Q\n" +
 	"\x0eImportRequests\x12\x1e.weir.v1.ImportRequestsRequest\x1a\x1f.weir.v1.ImportRequestsResponseB'Z%example.com/weir/proto/weir/v1;weirv1b\x06proto3"
 
@@ -1226,7 +1528,7 @@ func file_weir_v1_traffic_proto_rawDescGZIP() []byte {
 	return file_weir_v1_traffic_proto_rawDescData
 }
 
-var file_weir_v1_traffic_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_weir_v1_traffic_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_weir_v1_traffic_proto_goTypes = []any{
 	(*ListRoutesRequest)(nil),      // 0: weir.v1.ListRoutesRequest
 	(*ListRoutesResponse)(nil),     // 1: weir.v1.ListRoutesResponse
@@ -1235,41 +1537,52 @@ var file_weir_v1_traffic_proto_goTypes = []any{
 	(*ListEventsResponse)(nil),     // 4: weir.v1.ListEventsResponse
 	(*Event)(nil),                  // 5: weir.v1.Event
 	(*EventMark)(nil),              // 6: weir.v1.EventMark
-	(*GetOverviewRequest)(nil),     // 7: weir.v1.GetOverviewRequest
-	(*Overview)(nil),               // 8: weir.v1.Overview
-	(*TrafficBucket)(nil),          // 9: weir.v1.TrafficBucket
-	(*Replica)(nil),                // 10: weir.v1.Replica
-	(*ImportRequestsRequest)(nil),  // 11: weir.v1.ImportRequestsRequest
-	(*ImportRequestsResponse)(nil), // 12: weir.v1.ImportRequestsResponse
-	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
+	(*GetBusiestRequest)(nil),      // 7: weir.v1.GetBusiestRequest
+	(*Busiest)(nil),                // 8: weir.v1.Busiest
+	(*BusyRoute)(nil),              // 9: weir.v1.BusyRoute
+	(*BusySource)(nil),             // 10: weir.v1.BusySource
+	(*GetOverviewRequest)(nil),     // 11: weir.v1.GetOverviewRequest
+	(*Overview)(nil),               // 12: weir.v1.Overview
+	(*TrafficBucket)(nil),          // 13: weir.v1.TrafficBucket
+	(*Replica)(nil),                // 14: weir.v1.Replica
+	(*ImportRequestsRequest)(nil),  // 15: weir.v1.ImportRequestsRequest
+	(*ImportRequestsResponse)(nil), // 16: weir.v1.ImportRequestsResponse
+	(*timestamppb.Timestamp)(nil),  // 17: google.protobuf.Timestamp
 }
 var file_weir_v1_traffic_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.ListRoutesResponse.routes:type_name -> weir.v1.RouteSummary
-	13, // 1: weir.v1.ListRoutesResponse.as_of:type_name -> google.protobuf.Timestamp
-	13, // 2: weir.v1.ListEventsRequest.from:type_name -> google.protobuf.Timestamp
-	13, // 3: weir.v1.ListEventsRequest.to:type_name -> google.protobuf.Timestamp
+	17, // 1: weir.v1.ListRoutesResponse.as_of:type_name -> google.protobuf.Timestamp
+	17, // 2: weir.v1.ListEventsRequest.from:type_name -> google.protobuf.Timestamp
+	17, // 3: weir.v1.ListEventsRequest.to:type_name -> google.protobuf.Timestamp
 	5,  // 4: weir.v1.ListEventsResponse.events:type_name -> weir.v1.Event
-	13, // 5: weir.v1.Event.time:type_name -> google.protobuf.Timestamp
+	17, // 5: weir.v1.Event.time:type_name -> google.protobuf.Timestamp
 	6,  // 6: weir.v1.Event.marks:type_name -> weir.v1.EventMark
-	9,  // 7: weir.v1.Overview.timeline:type_name -> weir.v1.TrafficBucket
-	13, // 8: weir.v1.Overview.from:type_name -> google.protobuf.Timestamp
-	13, // 9: weir.v1.Overview.to:type_name -> google.protobuf.Timestamp
-	10, // 10: weir.v1.Overview.replicas:type_name -> weir.v1.Replica
-	13, // 11: weir.v1.TrafficBucket.start:type_name -> google.protobuf.Timestamp
-	13, // 12: weir.v1.Replica.last_heard:type_name -> google.protobuf.Timestamp
-	0,  // 13: weir.v1.TrafficService.ListRoutes:input_type -> weir.v1.ListRoutesRequest
-	3,  // 14: weir.v1.TrafficService.ListEvents:input_type -> weir.v1.ListEventsRequest
-	7,  // 15: weir.v1.TrafficService.GetOverview:input_type -> weir.v1.GetOverviewRequest
-	11, // 16: weir.v1.TrafficService.ImportRequests:input_type -> weir.v1.ImportRequestsRequest
-	1,  // 17: weir.v1.TrafficService.ListRoutes:output_type -> weir.v1.ListRoutesResponse
-	4,  // 18: weir.v1.TrafficService.ListEvents:output_type -> weir.v1.ListEventsResponse
-	8,  // 19: weir.v1.TrafficService.GetOverview:output_type -> weir.v1.Overview
-	12, // 20: weir.v1.TrafficService.ImportRequests:output_type -> weir.v1.ImportRequestsResponse
-	17, // [17:21] is the sub-list for method output_type
-	13, // [13:17] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	17, // 7: weir.v1.GetBusiestRequest.from:type_name -> google.protobuf.Timestamp
+	17, // 8: weir.v1.GetBusiestRequest.to:type_name -> google.protobuf.Timestamp
+	9,  // 9: weir.v1.Busiest.routes:type_name -> weir.v1.BusyRoute
+	10, // 10: weir.v1.Busiest.sources:type_name -> weir.v1.BusySource
+	17, // 11: weir.v1.Busiest.cut_at:type_name -> google.protobuf.Timestamp
+	13, // 12: weir.v1.Overview.timeline:type_name -> weir.v1.TrafficBucket
+	17, // 13: weir.v1.Overview.from:type_name -> google.protobuf.Timestamp
+	17, // 14: weir.v1.Overview.to:type_name -> google.protobuf.Timestamp
+	14, // 15: weir.v1.Overview.replicas:type_name -> weir.v1.Replica
+	17, // 16: weir.v1.TrafficBucket.start:type_name -> google.protobuf.Timestamp
+	17, // 17: weir.v1.Replica.last_heard:type_name -> google.protobuf.Timestamp
+	0,  // 18: weir.v1.TrafficService.ListRoutes:input_type -> weir.v1.ListRoutesRequest
+	3,  // 19: weir.v1.TrafficService.ListEvents:input_type -> weir.v1.ListEventsRequest
+	7,  // 20: weir.v1.TrafficService.GetBusiest:input_type -> weir.v1.GetBusiestRequest
+	11, // 21: weir.v1.TrafficService.GetOverview:input_type -> weir.v1.GetOverviewRequest
+	15, // 22: weir.v1.TrafficService.ImportRequests:input_type -> weir.v1.ImportRequestsRequest
+	1,  // 23: weir.v1.TrafficService.ListRoutes:output_type -> weir.v1.ListRoutesResponse
+	4,  // 24: weir.v1.TrafficService.ListEvents:output_type -> weir.v1.ListEventsResponse
+	8,  // 25: weir.v1.TrafficService.GetBusiest:output_type -> weir.v1.Busiest
+	12, // 26: weir.v1.TrafficService.GetOverview:output_type -> weir.v1.Overview
+	16, // 27: weir.v1.TrafficService.ImportRequests:output_type -> weir.v1.ImportRequestsResponse
+	23, // [23:28] is the sub-list for method output_type
+	18, // [18:23] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_traffic_proto_init() }
@@ -1283,7 +1596,7 @@ func file_weir_v1_traffic_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_traffic_proto_rawDesc), len(file_weir_v1_traffic_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	TrafficService_ListRoutes_FullMethodName     = "/weir.v1.TrafficService/ListRoutes"
 	TrafficService_ListEvents_FullMethodName     = "/weir.v1.TrafficService/ListEvents"
+	TrafficService_GetBusiest_FullMethodName     = "/weir.v1.TrafficService/GetBusiest"
 	TrafficService_GetOverview_FullMethodName    = "/weir.v1.TrafficService/GetOverview"
 	TrafficService_ImportRequests_FullMethodName = "/weir.v1.TrafficService/ImportRequests"
 )
@@ -35,6 +36,8 @@ type TrafficServiceClient interface {
 	ListRoutes(ctx context.Context, in *ListRoutesRequest, opts ...grpc.CallOption) (*ListRoutesResponse, error)
 	// ListEvents lists requests, newest first.
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
+	// GetBusiest ranks the routes and the sources of the requests that ListEvents would list.
+	GetBusiest(ctx context.Context, in *GetBusiestRequest, opts ...grpc.CallOption) (*Busiest, error)
 	// GetOverview gives traffic over time, and the replicas.
 	GetOverview(ctx context.Context, in *GetOverviewRequest, opts ...grpc.CallOption) (*Overview, error)
 	// ImportRequests adds requests from an access log. Repeating a call adds nothing.
@@ -63,6 +66,16 @@ func (c *trafficServiceClient) ListEvents(ctx context.Context, in *ListEventsReq
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListEventsResponse)
 	err := c.cc.Invoke(ctx, TrafficService_ListEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *trafficServiceClient) GetBusiest(ctx context.Context, in *GetBusiestRequest, opts ...grpc.CallOption) (*Busiest, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Busiest)
+	err := c.cc.Invoke(ctx, TrafficService_GetBusiest_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +112,8 @@ type TrafficServiceServer interface {
 	ListRoutes(context.Context, *ListRoutesRequest) (*ListRoutesResponse, error)
 	// ListEvents lists requests, newest first.
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
+	// GetBusiest ranks the routes and the sources of the requests that ListEvents would list.
+	GetBusiest(context.Context, *GetBusiestRequest) (*Busiest, error)
 	// GetOverview gives traffic over time, and the replicas.
 	GetOverview(context.Context, *GetOverviewRequest) (*Overview, error)
 	// ImportRequests adds requests from an access log. Repeating a call adds nothing.
@@ -118,6 +133,9 @@ func (UnimplementedTrafficServiceServer) ListRoutes(context.Context, *ListRoutes
 }
 func (UnimplementedTrafficServiceServer) ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEvents not implemented")
+}
+func (UnimplementedTrafficServiceServer) GetBusiest(context.Context, *GetBusiestRequest) (*Busiest, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetBusiest not implemented")
 }
 func (UnimplementedTrafficServiceServer) GetOverview(context.Context, *GetOverviewRequest) (*Overview, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetOverview not implemented")
@@ -182,6 +200,24 @@ func _TrafficService_ListEvents_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TrafficService_GetBusiest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetBusiestRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TrafficServiceServer).GetBusiest(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TrafficService_GetBusiest_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TrafficServiceServer).GetBusiest(ctx, req.(*GetBusiestRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TrafficService_GetOverview_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetOverviewRequest)
 	if err := dec(in); err != nil {
@@ -232,6 +268,10 @@ var TrafficService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListEvents",
 			Handler:    _TrafficService_ListEvents_Handler,
+		},
+		{
+			MethodName: "GetBusiest",
+			Handler:    _TrafficService_GetBusiest_Handler,
 		},
 		{
 			MethodName: "GetOverview",

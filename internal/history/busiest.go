@@ -1,0 +1,80 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"example.com/weir/internal/history/block"
+	"example.com/weir/internal/history/routetree"
+	weirv1 "example.com/weir/proto/weir/v1"
+	"example.com/weir/shadow"
+)
+
+const (
+	// MaxBusiest is the most routes, and the most sources, that Busiest lists.
+	MaxBusiest = 100
+	// maxRanked is about the most stored requests that Busiest reads, which bounds its time.
+	maxRanked = 20_000_000
+)
+
+// Busiest ranks the routes and the sources of the requests that pass filter. Of a span that holds too
+// many, it ranks the latest part.
+func (s *Store) Busiest(ctx context.Context, filter block.Filter, limit int) (*weirv1.Busiest, error) {
+	return s.busiest(ctx, filter, limit, maxRanked)
+}
+
+func (s *Store) busiest(ctx context.Context, filter block.Filter, limit int, most int64) (*weirv1.Busiest, error) {
+	busiest := &weirv1.Busiest{}
+	return busiest, s.read(ctx, func(t *txn) error {
+		blocks, err := t.within(filter)
+		if err != nil {
+			return err
+		}
+		if kept := latest(blocks, filter.ToMs, most); kept < len(blocks) {
+			filter.FromMs, blocks = blocks[kept].toMs+1, blocks[:kept]
+			busiest.CutAt = timestamppb.New(time.UnixMilli(filter.FromMs))
+		}
+		var routes routetree.Tree
+		var sources shadow.Ranking
+		if err := t.walk(blocks, filter, func(_ int, d *block.Decoder) error {
+			busiest.Requests += int64(len(d.Source))
+			addTargets(&routes, d)
+			sources.Add(d.Source)
+			return nil
+		}); err != nil {
+			return err
+		}
+		for _, route := range routes.Busiest(limit) {
+			busiest.Routes = append(busiest.Routes, &weirv1.BusyRoute{Route: route.Route.String(), Requests: route.Requests})
+		}
+		names, err := t.names("last_ms >= $1", filter.FromMs)
+		top, exact := sources.Top(limit, names)
+		busiest.Sources, busiest.Approximate = top, !exact
+		return err
+	})
+}
+
+// within lists the readable blocks that overlap a filter's span, those that end latest first.
+func (t *txn) within(filter block.Filter) ([]stored, error) {
+	blocks, err := t.readable()
+	blocks = slices.DeleteFunc(blocks, func(b stored) bool { return b.toMs < filter.FromMs || filter.ToMs != 0 && b.fromMs > filter.ToMs })
+	slices.SortFunc(blocks, func(a, b stored) int { return cmp.Compare(b.toMs, a.toMs) })
+	return blocks, err
+}
+
+// latest is how many of the blocks that within lists make up most requests. It keeps all that hold the
+// span's last instant, so that what is left of the span is never empty.
+func latest(blocks []stored, toMs, most int64) int {
+	var requests int64
+	for i, b := range blocks {
+		if requests >= most && b.toMs < min(blocks[0].toMs, cmp.Or(toMs, blocks[0].toMs)) {
+			return i
+		}
+		requests += b.requests
+	}
+	return len(blocks)
+}
