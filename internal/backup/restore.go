@@ -74,6 +74,19 @@ func check(ctx context.Context, db *sql.DB) error {
 	return errors.New(verdict)
 }
 
+// keepRevocations revokes in the restored database each key that is revoked in the one it replaces. That
+// one may be missing or damaged, which must not stop a restore.
+func keepRevocations(replaced, restored string) {
+	err := onDatabase(restored, func(db *sql.DB) error {
+		_, err := db.ExecContext(context.Background(), `ATTACH $1 AS replaced;
+			UPDATE main.keys SET revoked_at = (SELECT revoked_at FROM replaced.keys AS old WHERE old.hash = keys.hash) WHERE revoked_at IS NULL`, replaced)
+		return err
+	})
+	if err != nil {
+		slog.Warn("cannot read the keys of the database that is replaced: revoke again any that was revoked after the backup", "error", err)
+	}
+}
+
 // Finish moves a staged archive, if there is one, into dir, and then calls adjust. No database may be
 // open. Until adjust has succeeded, the next call carries on where this one stopped.
 func Finish(dir string, adjust func() error) error {
@@ -86,6 +99,9 @@ func Finish(dir string, adjust func() error) error {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
+		if entry.Name() == rulesFile {
+			keepRevocations(path, filepath.Join(staged, rulesFile))
+		}
 		// SQLite would apply the old database's log to the new one.
 		if err := errors.Join(os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm")); err != nil {
 			return err
