@@ -26,12 +26,18 @@ type Config struct {
 	Protection     string    `enum:"on,shadow,off" default:"on" help:"on enforces; shadow only marks, whatever policyd says; off never fetches a policy."`
 	TrustedProxies []string  `placeholder:"CIDRS" help:"Peers whose x-forwarded-for is believed, such as your load balancer."`
 	ClientIPHeader string    `name:"client-ip-header" default:"x-forwarded-for" help:"The header in which trusted proxies name the client."`
-	MemoryBudget   cli.Bytes `default:"256MiB" help:"Memory for checking: half for windows, an eighth for the audit buffer, the rest for webhook bodies and the runtime."`
+	MemoryBudget   cli.Bytes `default:"256MiB" help:"Memory for checking: up to half for windows and an eighth for the audit buffer, the rest for webhook bodies and the runtime."`
 	MaxHeld        int64     `default:"512" help:"The most checks that delays hold at once. Keep it well below Envoy's circuit breaker."`
 	SampleRate     float64   `default:"0.1" help:"The share of requests, from 0 to 1, whose request id and user agent are kept, up to 200 a second. Every request is counted and recorded."`
 	Replica        string    `placeholder:"NAME" help:"This replica's name in reports. The default is the host name."`
 
 	WebhookSecrets guard.Secrets `embed:""`
+}
+
+// divisible is what windows and buffers take their shares of. Below the default it is less than the
+// budget, since the program does not shrink with it, and the collector would be left no room to work in.
+func (c *Config) divisible() cli.Bytes {
+	return min(c.MemoryBudget, (c.MemoryBudget-programBytes)/7*8)
 }
 
 // Validate refuses a bad flag, with its value and what is allowed.
