@@ -12,7 +12,7 @@ TESTFLAGS ?=
 VERSION ?= 0.0.0-dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run demo test lint generate dist clean
+.PHONY: build run demo test soak lint generate dist clean
 
 # Builds extauthz, policyd and weirctl into bin/.
 build:
@@ -32,6 +32,13 @@ test:
 ifeq ($(PKG),./...)
 	go test -C envoy/schema -count=1 $(TESTFLAGS) .
 endif
+
+# Ten minutes of faults under load, on SQLite and PostgreSQL at once, and then the floods at full size.
+# `make test` runs a short form of both. Change the order and the timing with TESTFLAGS='-seed 2'.
+soak:
+	@scripts/tools envoy redis-server postgres
+	go test -count=1 -v -timeout 15m ./integration/soak -run TestFaults -length 10m $(TESTFLAGS)
+	go test -count=1 -v -timeout 20m ./integration/soak -run TestFlood -full-flood
 
 # golangci-lint includes go vet and gofmt.
 lint:
