@@ -100,12 +100,17 @@ func (s *site) redisCommand(t require.TestingT, args ...any) any {
 	return answer
 }
 
-// leapClock keeps a clock that went back wrong until a grant has ended under it.
+// leapClock keeps a clock that went back wrong until a grant has ended under it. An extauthz has to end
+// it unaided.
 func (s *site) leapClock(server *testenv.Server, by time.Duration) {
 	expiry := s.nextExpiry()
 	s.stepClock(server, by)
 	if s.wait(); by < 0 {
 		s.awaitLimited(standing)
+		if server != s.policyd.Server {
+			s.policyd.Freeze()
+			defer s.policyd.Thaw()
+		}
 		time.Sleep(time.Until(expiry.Add(watched)))
 	}
 	s.stepClock(server, 0)
