@@ -38,7 +38,7 @@ func Curve(ctx context.Context, history History, request *weirv1.GetCurveRequest
 		err = scan(ctx, history, rule, nil, prepare(nil)...)
 	} else {
 		var p *profile
-		if p, err = profileOf(ctx, history, rule); err != nil {
+		if p, err = profileOf(ctx, history, rule, 1); err != nil {
 			return nil, err
 		}
 		c, limits = &p.census, append(limits, automaticLimits(p.load.sizes(rule.KeyBy))...)

@@ -43,6 +43,7 @@ type judge struct {
 	coverage *Coverage
 	bucketMs int64
 	doubts   map[int64]*doubt
+	crowd    crowd
 
 	timeline    map[int64]counts
 	affected    span
@@ -69,6 +70,7 @@ func (j *judge) read(s *stretch) {
 		d = newDoubt(j.fleet.rule, j.coverage, s.origin.Run, live)
 		j.doubts[s.origin.Run] = d
 	}
+	j.crowd.measure(s, j.fleet.rule)
 	j.fleet.replay(s, func(limiter *authz.Limiter) {
 		buckets(s.timeMs, j.bucketMs, func(startMs int64, from, to int) {
 			bucket := j.timeline[startMs]
@@ -86,9 +88,12 @@ func (j *judge) read(s *stretch) {
 	}
 }
 
+// crowded is false for a request that can be left out of the windows.
+func (j *judge) crowded(i int) bool { return j.crowd.bounds[i] > j.fleet.rule.MaxRequests }
+
 func (j *judge) replay(limiter *authz.Limiter, s *stretch, from, to int, bucket *counts) {
 	for i := from; i < to; i++ {
-		if s.step(limiter, i, false) {
+		if j.crowded(i) && s.step(limiter, i, false) {
 			j.affect(s, i, bucket)
 		}
 	}
@@ -98,7 +103,7 @@ func (j *judge) compare(limiter *authz.Limiter, d *doubt, s *stretch, from, to i
 	for i := from; i < to; i++ {
 		isMarked := s.notes[i]&marked != 0
 		warming := d.warming(s.timeMs[i], s.origin.ClockOffsetMs)
-		over := s.step(limiter, i, warming && isMarked)
+		over := j.crowded(i) && s.step(limiter, i, warming && isMarked)
 		doubted := warming
 		if d.cooldowns != nil {
 			doubted = d.trackCooldown(s.source[i], warming, over || isMarked)

@@ -62,7 +62,9 @@ type load struct {
 // peaks is the largest buckets. A sliding window overlaps at most two, so it holds at most twice as much.
 type peaks struct {
 	route   int64
-	sources table[int64] // A source whose peak is 1 is left out.
+	sources table[int64]
+	// quiet is the highest peak of a source that is left out: at least 1.
+	quiet int64
 }
 
 // bound returns the most that a request's window can hold under rule. For a source that stays within
@@ -80,7 +82,7 @@ func (p *peaks) bound(rule *authz.Rule, limit int32) func(authz.Source) int64 {
 			*busy.at(source) = peak
 		}
 	}
-	return func(source authz.Source) int64 { return 2 * max(busy.get(source), 1) }
+	return func(source authz.Source) int64 { return 2 * max(busy.get(source), p.quiet) }
 }
 
 type openBucket struct {
@@ -92,7 +94,10 @@ type openBucket struct {
 	settled int64
 }
 
-func newLoad(rule *authz.Rule) *load { return &load{rule: rule, open: map[int64]*openBucket{}} }
+// newLoad keeps the peaks that matter to a replay at leastLimit or more.
+func newLoad(rule *authz.Rule, leastLimit int64) *load {
+	return &load{rule: rule, open: map[int64]*openBucket{}, peaks: peaks{quiet: max(leastLimit/2, 1)}}
+}
 
 func (l *load) read(s *stretch) {
 	b := l.open[s.origin.Run]
@@ -130,7 +135,7 @@ func (l *load) note(source authz.Source, requests int64) int64 {
 		return 0
 	}
 	l.perSource.add(requests)
-	if requests > 1 && !l.overflowed {
+	if requests > l.peaks.quiet && !l.overflowed {
 		peak := l.peaks.sources.at(source)
 		*peak = max(*peak, requests)
 		l.overflowed = l.peaks.sources.len >= 4*maxRoll

@@ -15,8 +15,8 @@ type profile struct {
 	pinned *pinned
 }
 
-func profileOf(ctx context.Context, history History, rule *authz.Rule) (*profile, error) {
-	p := &profile{rule: rule, load: newLoad(rule), pinned: &pinned{History: history}}
+func profileOf(ctx context.Context, history History, rule *authz.Rule, leastLimit int64) (*profile, error) {
+	p := &profile{rule: rule, load: newLoad(rule, leastLimit), pinned: &pinned{History: history}}
 	if err := scan(ctx, p.pinned, rule, nil, p.census.read, p.load.read); err != nil {
 		return nil, err
 	}

@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	batchRequests = 16 << 10
-	batchesAhead  = 16
-	maxShards     = 4
+	// batchRequests makes a busy route's stretches many windows long, which a crowd needs.
+	batchRequests  = 64 << 10
+	batchStretches = 16 << 10
+	batchesAhead   = 4
+	maxShards      = 4
 )
 
 // note is what a recorded verdict means for the rule in question.
@@ -135,7 +137,7 @@ func (f *feed) add(block *Block) {
 			}
 		}
 		f.filling.stretches = append(f.filling.stretches, stretch{block.Origin, last && block.Last, c.timeMs[start:], c.source[start:], notes})
-		if len(c.timeMs) == batchRequests || len(f.filling.stretches) == batchRequests {
+		if len(c.timeMs) == batchRequests || len(f.filling.stretches) == batchStretches {
 			f.send()
 		}
 		from = to
@@ -176,7 +178,7 @@ func shard(index, count int, read reader) reader {
 	var picked []int32
 	var part stretch
 	return func(s *stretch) {
-		picked = slices.Grow(picked[:0], len(s.source))[:len(s.source)]
+		picked = resized(picked, len(s.source))
 		n := 0
 		for i, source := range s.source {
 			// Written whether or not it is kept, so that there is no branch to mispredict.
@@ -185,14 +187,17 @@ func shard(index, count int, read reader) reader {
 				n++
 			}
 		}
-		timeMs, source, notes := part.timeMs[:0], part.source[:0], part.notes[:0]
-		for _, i := range picked[:n] {
-			timeMs, source, notes = append(timeMs, s.timeMs[i]), append(source, s.source[i]), append(notes, s.notes[i])
+		timeMs, source, notes := resized(part.timeMs, n), resized(part.source, n), resized(part.notes, n)
+		for to, i := range picked[:n] {
+			timeMs[to], source[to], notes[to] = s.timeMs[i], s.source[i], s.notes[i]
 		}
 		part = stretch{s.origin, s.last, timeMs, source, notes}
 		read(&part)
 	}
 }
+
+// resized gives n elements to overwrite, in the memory of s if that is enough.
+func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
 // buckets calls visit for each range [from, to) of times that shares a clock bucket. times must not fall.
 func buckets(timeMs []int64, sizeMs int64, visit func(startMs int64, from, to int)) {

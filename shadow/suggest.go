@@ -36,7 +36,7 @@ func Suggest(ctx context.Context, history History, request *weirv1.SuggestReques
 	if err != nil {
 		return nil, err
 	}
-	p, err := profileOf(ctx, history, rule)
+	p, err := profileOf(ctx, history, rule, sourceFloor)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func Suggest(ctx context.Context, history History, request *weirv1.SuggestReques
 	var bySource, byRoute *trial
 	var rest *load
 	err = p.rescan(ctx, func(peaks *peaks) []reader {
-		bySource, byRoute, rest = newTrial(rule, 0, peaks, s.GetPerSource()), newTrial(&ceiling, 0, peaks, s.GetPerRoute()), newLoad(rule)
+		bySource, byRoute, rest = newTrial(rule, 0, peaks, s.GetPerSource()), newTrial(&ceiling, 0, peaks, s.GetPerRoute()), newLoad(rule, authz.MaxRequestsLimit)
 		readers := append(bySource.readers(), byRoute.readers()...)
 		if len(outlying) == 0 {
 			return readers

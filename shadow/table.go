@@ -42,10 +42,8 @@ func (t *table[V]) at(source authz.Source) *V {
 		t.grow()
 	}
 	s := t.probe(source)
-	if s.source == authz.NoSource {
-		s.source = source
-		t.len++
-	}
+	t.len += int(1 - min(s.source, 1)) // Whether a source is new cannot be predicted, so nothing branches on it.
+	s.source = source
 	return &s.value
 }
 
@@ -59,7 +57,7 @@ func (t *table[V]) get(source authz.Source) (value V) {
 
 func (t *table[V]) probe(source authz.Source) *slot[V] {
 	for i := mix(uint64(source) ^ t.seed); ; i++ {
-		if s := &t.slots[i&uint64(len(t.slots)-1)]; s.source == source || s.source == authz.NoSource {
+		if s := &t.slots[i&uint64(len(t.slots)-1)]; min(s.source^source, s.source) == 0 { // Its own, or empty.
 			return s
 		}
 	}
@@ -105,9 +103,15 @@ func (t *table[V]) grow() {
 
 func (t *table[V]) all() iter.Seq2[authz.Source, V] {
 	return func(yield func(authz.Source, V) bool) {
-		for i := range t.slots {
-			if s := &t.slots[i]; s.source != authz.NoSource && !yield(s.source, s.value) {
-				return
+		for group := range slices.Chunk(t.slots, 64) {
+			var used uint64 // Gathered first, since a branch on each slot would often be mispredicted.
+			for i := range group {
+				used |= uint64(min(group[i].source, 1)) << (i & 63)
+			}
+			for ; used != 0; used &= used - 1 {
+				if s := &group[bits.TrailingZeros64(used)]; !yield(s.source, s.value) {
+					return
+				}
 			}
 		}
 	}

@@ -18,6 +18,7 @@ type trial struct {
 
 type trialShard struct {
 	most       func(authz.Source) int64
+	crowd      crowd
 	candidates []candidate
 	fleets     []*fleet
 	affected   []int64
@@ -25,11 +26,8 @@ type trialShard struct {
 	spilled    []sketch      // By limit, once sources has overflowed.
 }
 
-// candidate is a request, and the most that its source ever has in a window.
-type candidate struct {
-	index int
-	most  int64
-}
+// candidate is a request, and the highest limit under which it could matter, plus one.
+type candidate struct{ index, most int32 }
 
 // newTrial takes rising limits. peaks, which may be nil, spares each limit the sources that cannot
 // exceed it: most sources, at most limits.
@@ -60,24 +58,25 @@ func (t *trial) readers() []reader {
 }
 
 func (t *trialShard) read(s *stretch) {
-	t.candidates = t.candidates[:0]
-	lowest := int64(t.fleets[0].rule.MaxRequests)
-	for i, source := range s.source {
-		if most := t.most(source); most > lowest {
-			t.candidates = append(t.candidates, candidate{i, most})
+	t.crowd.measure(s, t.fleets[0].rule)
+	t.candidates = resized(t.candidates, len(s.source))
+	for i, most := range t.crowd.bounds {
+		if most == unbounded {
+			most = int32(min(t.most(s.source[i]), unbounded))
 		}
+		t.candidates[i] = candidate{int32(i), most}
 	}
 	for point, f := range t.fleets {
 		kept := 0
 		for _, c := range t.candidates {
-			if t.candidates[kept] = c; c.most > int64(f.rule.MaxRequests) {
+			if t.candidates[kept] = c; c.most > f.rule.MaxRequests {
 				kept++
 			}
 		}
 		t.candidates = t.candidates[:kept]
 		f.replay(s, func(limiter *authz.Limiter) {
 			for _, c := range t.candidates {
-				if !s.step(limiter, c.index, false) {
+				if !s.step(limiter, int(c.index), false) {
 					continue
 				}
 				t.affected[point]++

@@ -1,0 +1,70 @@
+package shadow
+
+import (
+	"math"
+	"slices"
+
+	"example.com/weir/authz"
+)
+
+const (
+	crowdBits = 15
+	// crowdChunk requests share one range of neighbours, which spares each the search for its own.
+	crowdChunk = 64
+	// unbounded is the bound of a request whose neighbours are not all in its stretch.
+	unbounded = math.MaxInt32
+)
+
+// crowd bounds the requests that a source made around each of its requests: a window either side, and a
+// cooldown before that. A request whose bound is within the limit is not over it, and is in no window
+// that could be full, so a replay that leaves it out judges all others the same. Most are such.
+//
+// Sources share counters by hash, which can only raise a bound.
+type crowd struct {
+	counters [1 << crowdBits]int32 // All zero between calls.
+	bounds   []int32
+}
+
+func (c *crowd) counter(source authz.Source) *int32 {
+	return &c.counters[uint64(source)*0x9e3779b97f4a7c15>>(64-crowdBits)]
+}
+
+func (c *crowd) add(sources []authz.Source, change int32) {
+	for _, source := range sources {
+		*c.counter(source) += change
+	}
+}
+
+// measure sets a bound for each request of s.
+func (c *crowd) measure(s *stretch, rule *authz.Rule) {
+	n := len(s.timeMs)
+	c.bounds = resized(c.bounds, n)
+	for i := range c.bounds {
+		c.bounds[i] = unbounded
+	}
+	if n == 0 || rule.KeyBy == authz.ByRoute {
+		return
+	}
+	afterMs := int64(rule.WindowSec) * 1000
+	beforeMs := afterMs + int64(rule.BlockSec)*1000
+	seek := func(from int, timeMs int64) int {
+		for from < n && s.timeMs[from] < timeMs {
+			from++
+		}
+		return from
+	}
+	first, _ := slices.BinarySearch(s.timeMs, s.timeMs[0]+beforeMs)
+	end, _ := slices.BinarySearch(s.timeMs, s.timeMs[n-1]-afterMs+1)
+	var low, high int // The requests in the counters.
+	for from := first; from < end; from += crowdChunk {
+		to := min(from+crowdChunk, end)
+		nextLow, nextHigh := seek(low, s.timeMs[from]-beforeMs+1), seek(high, s.timeMs[to-1]+afterMs)
+		c.add(s.source[high:nextHigh], +1)
+		c.add(s.source[low:nextLow], -1)
+		low, high = nextLow, nextHigh
+		for i, source := range s.source[from:to] {
+			c.bounds[from+i] = *c.counter(source)
+		}
+	}
+	c.add(s.source[low:high], -1)
+}
