@@ -36,8 +36,10 @@ type oddRequest struct {
 // oddTexts has every byte, and texts that are long, or trouble for a decoder, a database or a terminal.
 func oddTexts() []string {
 	texts := []string{
+		// Cut within a letter when sampled. They come first, before the cap on samples bites.
+		strings.Repeat("a", 63) + "é", strings.Repeat("a", 255) + "é",
 		"%", "%0", "%00", "%zz", "%ff%fe", "%c0%af", "%ed%a0%80", "%25%32%66", "%0d%0a", "%1b[2J", "{id}", "**", "a%2f..%2fb", "\xc3\x28",
-		"\xed\xa0\x80", "\xf4\x90\x80\x80", "İȺ\u202e\ufeff", "'; DROP TABLE rules; --", "a\r\n b", strings.Repeat("a", 63) + "é", strings.Repeat("a", 255) + "é",
+		"\xed\xa0\x80", "\xf4\x90\x80\x80", "İȺ\u202e\ufeff", "'; DROP TABLE rules; --", "a\r\n b",
 	}
 	for c := range 256 {
 		texts = append(texts, "a"+string([]byte{byte(c)})+"b")
