@@ -42,7 +42,7 @@ func TestRouteCases(t *testing.T) {
 }
 
 func TestHostsIgnoreCaseAndPort(t *testing.T) {
-	for host, want := range map[string]bool{"API.example.com:8443": true, "api.example.com.": true, "example.com": false, "": false} {
+	for host, want := range map[string]bool{"API.example.com:8443": true, "api.example.com.": true, "api.example.com:]": true, "example.com": false, "": false} {
 		require.Equal(t, want, matches(t, "/**", "Api.Example.com:443", authz.NewTarget("GET", host, "/")), host)
 	}
 	require.True(t, matches(t, "/**", "[::1]", authz.NewTarget("GET", "[::1]:80", "/")))

@@ -136,7 +136,7 @@ func appendMethod(dst, method []byte) []byte {
 }
 
 func appendHost(dst, host []byte) []byte {
-	if end := bytes.IndexByte(host, ']'); end >= 0 {
+	if end := bytes.IndexByte(host, ']'); end >= 0 && host[0] == '[' {
 		host = host[:end+1]
 	} else {
 		host, _ = cutByte(host, ':')
