@@ -105,6 +105,7 @@ func TestSignIn(t *testing.T) {
 	require.Equal(t, "/sign-in?next=%2Frules%3Fq%3Da", s.do("GET /rules?q=a", "").header.Get("Location"))
 	for next, want := range map[string]string{
 		"/rules?q=a": "/rules?q=a", "//other.example": "/", "https://other.example": "/", `/\other.example`: "/", "/\t/other.example": "/", `/a/../\other.example`: "/",
+		`/a#/../\other.example`: "/",
 	} {
 		require.Equal(t, want, s.do("POST /sign-in", "token="+adminToken+"&next="+url.QueryEscape(next)).header.Get("Location"), next)
 	}

@@ -109,8 +109,9 @@ func (v *visit) redirect(path string) error {
 // next is the path in the form's field of that name, if it stays within the panel.
 func (v *visit) next(otherwise string) string {
 	path := v.Form.Get("next")
-	parsed, err := url.Parse(path)
-	if err != nil || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.Contains(parsed.Path, `\`) {
+	// Browsers read a backslash as a slash, and http.Redirect can clean any segment to the front.
+	_, err := url.Parse(path)
+	if err != nil || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.Contains(path, `\`) {
 		return otherwise
 	}
 	return path
