@@ -17,7 +17,7 @@ const (
 	maxTally = 1 << 32
 )
 
-// arrival is an event of a batch, with all that can be worked out before the write begins.
+// arrival is an event of a batch. All but its route and task are worked out before the write begins.
 type arrival struct {
 	*weirv1.VerifiedEvent
 	route                 *webhook.Route // Nil if there is none.
@@ -28,19 +28,23 @@ type arrival struct {
 // Ingest stores events with their jobs, and tallies, in one durable transaction. It returns a verdict
 // for each event.
 func (q *Queue) Ingest(ctx context.Context, req *weirv1.IngestWebhooksRequest) ([]string, error) {
-	routes, err := q.Routes(ctx)
-	if err != nil {
-		return nil, err
-	}
 	if q.Secrets == nil {
 		return nil, q.NoSecrets
 	}
 	arrivals := make([]arrival, len(req.GetEvents()))
 	for i, event := range req.GetEvents() {
-		arrivals[i] = q.prepare(event, routes[event.GetWebhook()])
+		arrivals[i] = q.prepare(event)
 	}
 	verdicts := make([]string, len(arrivals))
-	err = q.writeWithSecrets(ctx, func(t *txn) error {
+	err := q.writeWithSecrets(ctx, func(t *txn) error {
+		// Inside the write, so that no event is acknowledged for a route that IfDrained let go.
+		routes, err := q.Routes(ctx)
+		if err != nil {
+			return err
+		}
+		for i := range arrivals {
+			arrivals[i].setRoute(routes[arrivals[i].GetWebhook()])
+		}
 		in := t.newIntake(arrivals)
 		for i, a := range arrivals {
 			verdict := in.take(a)
@@ -63,19 +67,22 @@ func (q *Queue) Ingest(ctx context.Context, req *weirv1.IngestWebhooksRequest) (
 	return verdicts, nil
 }
 
-func (q *Queue) prepare(event *weirv1.VerifiedEvent, route *webhook.Route) arrival {
+func (q *Queue) prepare(event *weirv1.VerifiedEvent) arrival {
 	for _, text := range []*string{&event.EventId, &event.EventType, &event.Tenant, &event.TaskId, &event.ContentType} {
 		*text = webhook.Label(*text)
 	}
-	a := arrival{VerifiedEvent: event, route: route, id: idPrefix + digest(event.GetWebhook(), event.GetTenant(), event.GetEventId())}
+	a := arrival{VerifiedEvent: event, id: idPrefix + digest(event.GetWebhook(), event.GetTenant(), event.GetEventId())}
 	if len(event.GetFingerprint()) > 0 {
 		a.fingerprint = digest(event.GetWebhook(), string(event.GetFingerprint()))
 	}
-	if route != nil && route.RequireTask {
-		a.task = digest(route.Name, event.GetTaskId())
-	}
 	a.sealed = q.Secrets.cipher(a.id).Seal(nil, nil, event.GetBody(), nil)
 	return a
+}
+
+func (a *arrival) setRoute(route *webhook.Route) {
+	if a.route = route; route != nil && route.RequireTask {
+		a.task = digest(route.Name, a.GetTaskId())
+	}
 }
 
 // intake judges a batch against what the database and the batch's earlier events hold.

@@ -362,3 +362,33 @@ func TestTheDialerRefusesLinkLocalAddresses(t *testing.T) {
 	require.ErrorIs(t, checkDial("tcp6", "[fe80::1%eth0]:443", nil), webhook.ErrForbiddenAddress)
 	require.NoError(t, checkDial("tcp4", "10.0.0.1:80", nil))
 }
+
+func TestNoEventIsAcknowledgedForARouteThatWentWhileItWaited(t *testing.T) {
+	onBoth(t, &weirv1.Webhook{}, func(t *testing.T, f *fixture) {
+		var gone atomic.Bool
+		routes := f.Routes
+		f.Routes = func(ctx context.Context) (map[string]*webhook.Route, error) {
+			if gone.Load() {
+				return nil, nil
+			}
+			return routes(ctx)
+		}
+		var verdicts []string
+		var ingesting sync.WaitGroup
+		_, err := f.IfDrained(t.Context(), "r", func() error {
+			ingesting.Go(func() { verdicts, _ = f.Ingest(t.Context(), batch("late")) })
+			time.Sleep(100 * time.Millisecond)
+			gone.Store(true)
+			return nil
+		})
+		ingesting.Wait()
+		require.NoError(t, err)
+		require.Equal(t, []string{"off"}, verdicts)
+
+		gone.Store(false)
+		require.Equal(t, "accepted", f.ingest("early"))
+		queued, err := f.IfDrained(t.Context(), "r", func() error { return assert.AnError })
+		require.NoError(t, err)
+		require.EqualValues(t, 1, queued)
+	})
+}

@@ -81,14 +81,18 @@ func (s service) UpdateWebhook(ctx context.Context, req *weirv1.UpdateWebhookReq
 }
 
 func (s service) DeleteWebhook(ctx context.Context, req *weirv1.DeleteWebhookRequest) (*emptypb.Empty, error) {
-	stats, err := s.GetWebhookStats(ctx, &weirv1.GetWebhookStatsRequest{Name: req.GetName()})
-	if err != nil {
+	if _, err := s.store.GetWebhook(ctx, req.GetName()); err != nil {
 		return nil, err
 	}
-	if stats.GetQueued() > 0 && !req.GetForce() {
-		return nil, status.Errorf(codes.FailedPrecondition, "webhook %q has acknowledged events that are not yet delivered (%d): set its mode to off and let them drain, or force the deletion", req.GetName(), stats.GetQueued())
+	remove := func() error { return s.store.DeleteWebhook(ctx, edit(ctx, req.GetReason()), req.GetName()) }
+	if req.GetForce() {
+		return &emptypb.Empty{}, remove()
 	}
-	return &emptypb.Empty{}, s.store.DeleteWebhook(ctx, edit(ctx, req.GetReason()), req.GetName())
+	queued, err := s.queue.IfDrained(ctx, req.GetName(), remove)
+	if queued > 0 {
+		return nil, status.Errorf(codes.FailedPrecondition, "webhook %q has acknowledged events that are not yet delivered (%d): set its mode to off and let them drain, or force the deletion", req.GetName(), queued)
+	}
+	return &emptypb.Empty{}, err
 }
 
 func (service) ListWebhookProviders(context.Context, *weirv1.ListWebhookProvidersRequest) (*weirv1.ListWebhookProvidersResponse, error) {
