@@ -2,7 +2,6 @@ package weirctl
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -86,14 +85,10 @@ func (c *applyCmd) Run(ctx context.Context, s *session) error {
 		c.summarize(s, steps)
 		return nil
 	}
-	data, err := json.Marshal(struct {
+	return s.out.value(struct {
 		DryRun bool   `json:"dryRun"`
 		Rules  []step `json:"rules"`
 	}{c.DryRun, steps})
-	if err != nil {
-		return err
-	}
-	return s.out.json(data)
 }
 
 // read gives the rules of all the files. Standard input may block for ever, so it is abandoned when

@@ -3,7 +3,6 @@ package weirctl
 import (
 	"context"
 	"embed"
-	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -46,11 +45,7 @@ func (c *completionCmd) Run(s *session) error {
 		s.out.write(string(script))
 		return nil
 	}
-	data, err := json.Marshal(map[string]string{"shell": c.Shell, "script": string(script)})
-	if err != nil {
-		return err
-	}
-	return s.out.json(data)
+	return s.out.value(map[string]string{"shell": c.Shell, "script": string(script)})
 }
 
 // completeCmd serves the completion scripts. It is called as "complete -- WORD...", where the last

@@ -2,7 +2,6 @@ package weirctl
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -43,17 +42,18 @@ func (c *exportCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	return s.export(rules)
+}
+
+// export prints rules as a file for apply, by name.
+func (s *session) export(rules []*weirv1.Rule) error {
 	slices.SortFunc(rules, func(a, b *weirv1.Rule) int { return strings.Compare(a.Name, b.Name) })
 	file := map[string][]exportedRule{"rules": {}}
-	for _, r := range slices.CompactFunc(rules, func(a, b *weirv1.Rule) bool { return a.Id == b.Id }) {
+	for _, r := range slices.CompactFunc(rules, func(a, b *weirv1.Rule) bool { return a.Name == b.Name }) {
 		file["rules"] = append(file["rules"], exportedRule{r.Name, r.Route, r.Host, r.MaxRequests, r.WindowSec, r.KeyBy, r.Action, r.DelayMs, r.BlockSec, r.Exempt})
 	}
 	if s.JSON {
-		data, err := json.Marshal(file)
-		if err != nil {
-			return err
-		}
-		return s.out.json(data)
+		return s.out.value(file)
 	}
 	// The encoder writes control characters as escapes.
 	encoder := yaml.NewEncoder(s.out.w)

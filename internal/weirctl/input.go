@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"example.com/weir/internal/cli"
 )
 
 // stdinName is standard input as a file argument.
@@ -47,4 +49,21 @@ func (in *input) Read(data []byte) (n int, err error) {
 		_ = in.file.Close() // Only read.
 	}
 	return n, err
+}
+
+// readAll reads a file argument of bounded size.
+func (s *session) readAll(path string, limit int64) ([]byte, error) {
+	in, err := s.input(path)
+	if err != nil {
+		return nil, err
+	}
+	return readAtMost(in.name, in, limit)
+}
+
+func readAtMost(name string, r io.Reader, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err == nil && int64(len(data)) > limit {
+		err = fmt.Errorf("%s is larger than %s, the most for such a file", name, cli.Bytes(limit))
+	}
+	return data, err
 }

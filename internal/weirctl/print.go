@@ -2,11 +2,11 @@ package weirctl
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -76,64 +76,18 @@ func (p *printer) next(purpose, commandLine string) {
 	p.linef("  %s", commandLine)
 }
 
-// table collects rows, and prints them in aligned columns.
-type table struct {
-	indent string
-	right  []bool
-	rows   [][]string
-}
-
-// newTable starts a table. A heading that begins with ">" is aligned to the right. If all
-// headings are empty, there is no heading row.
-func newTable(headings ...string) *table {
-	t := &table{right: make([]bool, len(headings))}
-	for i := range headings {
-		headings[i], t.right[i] = strings.CutPrefix(headings[i], ">")
-	}
-	if strings.Join(headings, "") != "" {
-		t.add(headings...)
-	}
-	return t
-}
-
-func (t *table) add(cells ...string) {
-	for i, cell := range cells {
-		cells[i] = printable(cell)
-	}
-	t.rows = append(t.rows, cells)
-}
-
-func (p *printer) table(t *table) {
-	widths := make([]int, len(t.right))
-	for _, row := range t.rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-		}
-	}
-	for _, row := range t.rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			format := "%-*s"
-			if t.right[i] {
-				format = "%*s"
-			}
-			cells[i] = fmt.Sprintf(format, widths[i], cell)
-		}
-		p.linef("%s%s", t.indent, strings.Join(cells, "  "))
-	}
-}
-
-// section prints an indented table under a title.
-func (p *printer) section(title string, t *table) {
-	p.blank()
-	p.linef("%s", title)
-	t.indent = "  "
-	p.table(t)
-}
-
 // message prints an API message as the HTTP API would.
 func (p *printer) message(m proto.Message) error {
 	data, err := apijson.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return p.json(data)
+}
+
+// value prints one of weirctl's own documents as JSON.
+func (p *printer) value(document any) error {
+	data, err := json.Marshal(document)
 	if err != nil {
 		return err
 	}
@@ -174,20 +128,6 @@ func printable(text string) string {
 	return out.String()
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:,@+-][\w./:,@+=-]*$`)
-
-// command gives a weirctl command line that is safe to paste into a shell.
-func command(args ...string) string {
-	line := "weirctl"
-	for _, arg := range args {
-		if !plainWord.MatchString(arg) {
-			arg = "'" + strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`).Replace(arg) + "'"
-		}
-		line += " " + arg
-	}
-	return line
-}
-
 // Times are in UTC, like the report's sentence.
 const (
 	secondLayout = "2006-01-02 15:04:05 MST"
@@ -202,9 +142,4 @@ func formatTime(t *timestamppb.Timestamp, layout string) string {
 	return t.AsTime().Format(layout)
 }
 
-func orDash(text string) string {
-	if text == "" {
-		return "-"
-	}
-	return text
-}
+func orDash(text string) string { return cmp.Or(text, "-") }

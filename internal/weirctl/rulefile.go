@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
 
 	"example.com/weir/authz"
@@ -64,12 +63,9 @@ func (f *ruleFiles) err() error {
 
 // read adds a file. Each of its documents is "rules:" and a list, a bare list, or one rule.
 func (f *ruleFiles) read(name string, r io.Reader) error {
-	content, err := io.ReadAll(io.LimitReader(r, maxRuleFileBytes+1))
+	content, err := readAtMost(name, r, maxRuleFileBytes)
 	if err != nil {
 		return err
-	}
-	if len(content) > maxRuleFileBytes {
-		return fmt.Errorf("%s is larger than %s, the most for a rule file", name, humanize.IBytes(maxRuleFileBytes))
 	}
 	f.file = name
 	empty := true

@@ -85,3 +85,22 @@ func TestRuleFileErrorsNameTheLine(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+// FuzzRuleFile holds that a file is refused by name, or gives valid rules that survive an export.
+func FuzzRuleFile(f *testing.F) {
+	f.Add(loginFile)
+	f.Add("- &a {name: a, route: '* /{x}/**', max: 5, action: delay, delay: 1.5s, host: A.example}\n- {<<: *a, name: 'null'}\n---\nrules: []")
+	f.Add(`{"name": "1e3", "route": "GET /caf\u00e9", "maxRequests": "1,000", "keyBy": "route", "exempt": ["::1"]}`)
+	f.Fuzz(func(t *testing.T, content string) {
+		files, err := readRuleFile(content)
+		if err != nil {
+			require.ErrorContains(t, err, "rules.yaml")
+			return
+		}
+		var exported strings.Builder
+		require.NoError(t, (&session{globalFlags: &globalFlags{}, out: newPrinter(&exported)}).export(files.rules))
+		again, err := readRuleFile(exported.String())
+		require.NoError(t, err, exported.String())
+		require.EqualExportedValues(t, files.rules, again.rules)
+	})
+}

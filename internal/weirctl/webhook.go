@@ -96,33 +96,27 @@ func (s *session) warnOfEnvoy(given *webhookDraft, saved *weirv1.Webhook) {
 }
 
 func printWebhook(p *printer, w *weirv1.Webhook) {
-	t := newTable("", "")
-	t.indent = "  "
-	add := func(label, value string) {
-		if value != "" {
-			t.add(label, value)
-		}
-	}
-	add("Path", w.Host+w.Path)
-	add("Mode", w.Mode)
-	add("Provider", w.Provider)
-	add("Secrets", strings.Join(w.Secrets, ", "))
+	t := newDetails()
+	t.detail("Path", w.Host+w.Path)
+	t.detail("Mode", w.Mode)
+	t.detail("Provider", w.Provider)
+	t.detail("Secrets", strings.Join(w.Secrets, ", "))
 	if w.ToleranceSec != 0 {
-		add("Tolerance", ruletext.Seconds(w.ToleranceSec))
+		t.detail("Tolerance", ruletext.Seconds(w.ToleranceSec))
 	}
-	add("Event types", strings.Join(w.EventTypes, ", "))
-	add("Tenant", w.Tenant)
-	add("Sources", strings.Join(w.Sources, ", "))
+	t.detail("Event types", strings.Join(w.EventTypes, ", "))
+	t.detail("Tenant", w.Tenant)
+	t.detail("Sources", strings.Join(w.Sources, ", "))
 	if w.RequireTask {
-		add("Tasks", "only registered ones")
+		t.detail("Tasks", "only registered ones")
 	}
-	add("Largest body", cli.Bytes(w.MaxBodyBytes).String())
-	add("Delivers to", w.DeliverTo)
-	add("Delivery", fmt.Sprintf("%d at once, %s each, %s, backoff from %s", w.Concurrency, ruletext.Seconds(w.TimeoutSec),
+	t.detail("Largest body", cli.Bytes(w.MaxBodyBytes).String())
+	t.detail("Delivers to", w.DeliverTo)
+	t.detail("Delivery", fmt.Sprintf("%d at once, %s each, %s, backoff from %s", w.Concurrency, ruletext.Seconds(w.TimeoutSec),
 		ruletext.Counted(w.MaxAttempts, "attempt"), ruletext.Duration(time.Duration(w.BackoffMs)*time.Millisecond)))
-	add("Maximum age", ruletext.Seconds(w.MaxAgeSec))
+	t.detail("Maximum age", ruletext.Seconds(w.MaxAgeSec))
 	if w.RememberSec != 0 {
-		add("Remembers", ruletext.Seconds(w.RememberSec))
+		t.detail("Remembers", ruletext.Seconds(w.RememberSec))
 	}
 	p.table(t)
 }

@@ -80,6 +80,10 @@ func TestVerifySaysWhy(t *testing.T) {
 	signature := fmt.Sprintf("%x", stripe.ComputeSignature(time.Unix(at, 0), []byte(body), secret))
 	header := fmt.Sprintf("Stripe-Signature: t=%d,v1=%s", at, signature)
 	request := "POST /hooks/pay HTTP/1.1\nHost: example.com\n" + header + "\n"
+	signed := func(body string) string {
+		return fmt.Sprintf("POST / HTTP/1.1\nStripe-Signature: t=%d,v1=%x\n\n%s", at, stripe.ComputeSignature(time.Unix(at, 0), []byte(body), secret), body)
+	}
+	anonymous := signed(`{"type":"paid"}`)
 	secretFile := writeFile(t, "pay", "\ufeff"+secret+"\r\n")
 	for _, c := range []struct {
 		input, flags string
@@ -89,6 +93,10 @@ func TestVerifySaysWhy(t *testing.T) {
 		{request + "\n" + body, "", 0, "valid\n  Event  evt_1\n  Type   paid\n"},
 		{request + fmt.Sprintf("Content-Length: %d\n\n%s\n", len(body), body), "--json", 0, `"valid": true`},
 		{body, "-H '" + header + "'", 0, "valid\n"},
+		{anonymous, "", 1, "Signature: valid\nGuard: answers 400, malformed: the signature is right, but there is no event id"},
+		{anonymous, "--json", 1, `"authentic": true`},
+		{signed(""), "", 1, "Signature: valid\nGuard: answers 503, no-body"},
+		{request + "\n{}", "", 1, "Signature: not valid\nGuard: answers 401, bad-signature"},
 		{request + "\n" + body + "\n", "", 1, "fits the body without its final line break"},
 		{request + "\n" + strings.ReplaceAll(body, ",", ",\n  "), "", 1, "without the spaces in its JSON"},
 		{request + "\n" + body, "--provider mux", 1, "header:mux-signature is missing, or longer than 4096 bytes\nThe signature fits the provider stripe."},

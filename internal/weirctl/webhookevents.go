@@ -118,17 +118,18 @@ func (c *webhookEventCmd) Run(ctx context.Context, s *session) error {
 	}
 	return s.show(e, func(p *printer) {
 		p.linef("%s is %s.", e.Id, e.State)
-		t := newTable("", "")
-		t.indent = "  "
-		for _, row := range [][]string{
-			{"Webhook", e.Webhook}, {"Event", e.EventId}, {"Type", e.EventType}, {"Tenant", e.Tenant}, {"Task", e.TaskId},
-			{"Body", ruletext.Counted(e.BodyBytes, "byte")}, {"Received", formatTime(e.ReceivedAt, secondLayout)},
-			{"Next attempt", formatTime(e.NextAttemptAt, secondLayout)}, {"Cause", e.Cause},
-		} {
-			if orDash(row[1]) != "-" {
-				t.add(row...)
-			}
+		t := newDetails()
+		t.detail("Webhook", e.Webhook)
+		t.detail("Event", e.EventId)
+		t.detail("Type", e.EventType)
+		t.detail("Tenant", e.Tenant)
+		t.detail("Task", e.TaskId)
+		t.detail("Body", ruletext.Counted(e.BodyBytes, "byte"))
+		t.detail("Received", formatTime(e.ReceivedAt, secondLayout))
+		if e.NextAttemptAt != nil {
+			t.detail("Next attempt", formatTime(e.NextAttemptAt, secondLayout))
 		}
+		t.detail("Cause", e.Cause)
 		p.table(t)
 		attempts := newTable(">#", "STARTED", ">TOOK", "RESULT")
 		for _, a := range e.Attempts {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -139,19 +138,6 @@ func (f *webhookFlags) draft(s *session) *webhookDraft {
 		d.RequireTask, d.paths = *f.RequireTask, append(d.paths, "require_task")
 	}
 	return d
-}
-
-// readAll reads a file argument of bounded size.
-func (s *session) readAll(path string, limit int64) ([]byte, error) {
-	in, err := s.input(path)
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(in, limit+1))
-	if err == nil && int64(len(data)) > limit {
-		err = fmt.Errorf("%s is larger than %s", in.name, cli.Bytes(limit))
-	}
-	return data, err
 }
 
 // require refuses a draft that lacks all of the fields.

@@ -35,8 +35,8 @@ type webhookVerifyCmd struct {
 }
 
 func (*webhookVerifyCmd) Help() string {
-	return `Runs the guard's own verifier on this machine. It prints no secret, signature or payload, and exits 1 if the
-request would be refused.
+	return `Runs the guard's own verifier on this machine. It says whether the signature is valid, and then what the guard
+would do. It prints no secret, signature or payload, and exits 1 if the request would be refused.
 
 Examples:
 
@@ -46,8 +46,8 @@ Examples:
 
 // verification is the command's JSON.
 type verification struct {
-	Valid     bool     `json:"valid"`
-	Authentic bool     `json:"authentic"`
+	Valid     bool     `json:"valid"`     // The guard would take the request.
+	Authentic bool     `json:"authentic"` // The signature is valid, whatever the verdict.
 	Verdict   string   `json:"verdict"`
 	Why       string   `json:"why"`
 	Hints     []string `json:"hints"`
@@ -90,34 +90,46 @@ func (c *webhookVerifyCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		s.log.prosef("Warning: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
-	if len(captured.body) > int(route.MaxBodyBytes) {
+	switch refusal := route.Filter(found.Tenant, found.EventType); {
+	case len(captured.body) == 0:
+		found.Verdict, found.Why = webhook.NoBody, "the body is empty"
+	case len(captured.body) > int(route.MaxBodyBytes):
 		found.Verdict, found.Why = webhook.TooLarge, fmt.Sprintf("the body has %d bytes, and the route allows %d", len(captured.body), route.MaxBodyBytes)
-	} else if refusal := route.Filter(found.Tenant, found.EventType); found.Verdict == "" && refusal != "" {
+	case found.Verdict == "" && refusal != "":
 		found.Verdict, found.Why = refusal, "the signature is right, but the route does not allow this event"
 	}
 	v := verification{
 		Valid: !found.Verdict.Rejects(), Authentic: found.Authentic, Verdict: cmp.Or(string(found.Verdict), "valid"), Why: found.Why,
 		Hints: captured.hints(route, found), EventID: found.EventID, EventType: found.EventType, Tenant: found.Tenant, TaskID: found.TaskID,
 	}
-	if err := v.print(s); err != nil || v.Valid {
+	if err := v.print(s, route.Verifier.Signs()); err != nil || v.Valid {
 		return err
 	}
 	return errors.New("the request would be refused")
 }
 
-func (v verification) print(s *session) error {
+func (v verification) print(s *session, signs bool) error {
 	if s.JSON {
-		data, err := json.Marshal(v)
-		return cmp.Or(err, s.out.json(data))
+		return s.out.value(v)
 	}
-	s.out.prosef("%s", strings.TrimSuffix(v.Verdict+": "+v.Why, ": "))
-	t := newTable("", "")
-	t.indent = "  "
-	for _, row := range [][]string{{"Event", v.EventID}, {"Type", v.EventType}, {"Tenant", v.Tenant}, {"Task", v.TaskID}} {
-		if row[1] != "" {
-			t.add(row...)
-		}
+	switch {
+	case v.Authentic:
+		s.out.linef("Signature: valid")
+	case signs:
+		s.out.linef("Signature: not valid")
+	default:
+		s.out.linef("Signature: none, since this provider sends none")
 	}
+	if status := webhook.Statuses[webhook.Verdict(v.Verdict)]; status != 0 {
+		s.out.prosef("Guard: answers %d, %s", status, strings.TrimSuffix(v.Verdict+": "+v.Why, ": "))
+	} else {
+		s.out.linef("Guard: takes the request as valid")
+	}
+	t := newDetails()
+	t.detail("Event", v.EventID)
+	t.detail("Type", v.EventType)
+	t.detail("Tenant", v.Tenant)
+	t.detail("Task", v.TaskID)
 	s.out.table(t)
 	for _, hint := range v.Hints {
 		s.out.prosef("%s", hint)
@@ -145,6 +157,9 @@ func (c *webhookVerifyCmd) route(ctx context.Context, s *session) (*webhook.Rout
 	}
 	if d.Secrets != nil {
 		spec.Secrets = nil
+	}
+	if d.Provider != "" || d.Contract != nil {
+		spec.Provider, spec.Contract, spec.ToleranceSec = "", nil, 0 // These belonged to the route's own contract.
 	}
 	proto.Merge(spec, d.Webhook)
 	return webhook.NewRoute(spec)
