@@ -12,7 +12,7 @@ TESTFLAGS ?=
 VERSION ?= 0.0.0-dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build run demo test soak lint generate dist clean
+.PHONY: build run demo test soak bench lint generate dist clean
 
 # Builds extauthz, policyd and weirctl into bin/.
 build:
@@ -39,6 +39,17 @@ soak:
 	@scripts/tools envoy redis-server postgres
 	go test -count=1 -v -timeout 15m ./integration/soak -run TestFaults -length 10m $(TESTFLAGS)
 	go test -count=1 -v -timeout 20m ./integration/soak -run TestFlood -full-flood
+
+# What a check costs, beside a gRPC server that does nothing. It needs two idle cores, and about five
+# minutes. RATELIMIT=PATH adds that binary of envoyproxy/ratelimit; BENCH=Service runs one comparison.
+BENCH ?= .
+bench:
+	@scripts/tools envoy redis-server
+	go test ./integration/checkbench -run - -bench '$(BENCH)' -benchtime 1x -timeout 30m -ratelimit '$(abspath $(RATELIMIT))'
+ifeq ($(BENCH),.)
+	go test ./authz/extauthz -run - -bench 'Decision|Lock' -cpu 1,2
+	go test ./authz/extauthz -run - -bench Stall -benchtime 1x -count 5 -cpu 2
+endif
 
 # golangci-lint includes go vet and gofmt.
 lint:
