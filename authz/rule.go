@@ -3,7 +3,6 @@ package authz
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,33 +52,6 @@ const (
 	DefaultDelayMs   = 1_000
 	DefaultBlockSec  = 600
 )
-
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-
-// FieldError is a value that was refused. Field has its JSON spelling.
-type FieldError struct {
-	Field, Value, Problem string
-}
-
-func (e *FieldError) Error() string {
-	return fmt.Sprintf("%s %.120q %s", e.Field, e.Value, e.Problem)
-}
-
-// CheckName refuses a name that would not be safe in a URL, a header or a metric label.
-func CheckName(name string) error {
-	if !namePattern.MatchString(name) {
-		return &FieldError{"name", name, "must be 1 to 63 letters, digits, dots, dashes or underscores, starting with a letter or digit"}
-	}
-	return nil
-}
-
-// CheckRange refuses a number outside [lowest, highest].
-func CheckRange(field string, value, lowest, highest int64) error {
-	if value < lowest || value > highest {
-		return &FieldError{field, strconv.FormatInt(value, 10), fmt.Sprintf("must be from %d to %d", lowest, highest)}
-	}
-	return nil
-}
 
 // Spec is a rule as its author writes it; *weirv1.Rule is one. Zero values take the defaults.
 type Spec interface {

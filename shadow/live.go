@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"example.com/weir/internal/clock"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -21,7 +22,7 @@ func (r *replay) liveMarks(timeline []*weirv1.ReportBucket) *weirv1.LiveMarks {
 		return nil
 	}
 	live := &weirv1.LiveMarks{
-		Since: timestamp(requests.firstMs), Matched: requests.count,
+		Since: clock.Timestamp(requests.firstMs), Matched: requests.count,
 		LostRequests: r.lostWhileLive(), EvictedKeys: r.evictedLive(),
 	}
 	for _, bucket := range timeline {

@@ -4,12 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/clock"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -111,16 +110,16 @@ func (r *replay) report() *weirv1.Report {
 		Sentence: reportSentence(r.rule, &r.coverage, r.census.matched, affected, sources, addressless),
 	}
 	if affected.count > 0 {
-		report.FirstAffected, report.LastAffected = timestamp(affected.firstMs), timestamp(affected.lastMs)
+		report.FirstAffected, report.LastAffected = clock.Timestamp(affected.firstMs), clock.Timestamp(affected.lastMs)
 	}
 	for _, s := range worst {
 		report.TopSources = append(report.TopSources, &weirv1.SourceImpact{
 			Source: r.coverage.name(s.source), Matched: max(r.census.requestsOf(s.source), s.value.count), Affected: s.value.count,
-			FirstAffected: timestamp(s.value.firstMs), LastAffected: timestamp(s.value.lastMs),
+			FirstAffected: clock.Timestamp(s.value.firstMs), LastAffected: clock.Timestamp(s.value.lastMs),
 		})
 	}
 	if !r.coverage.empty() || r.census.matched > 0 {
-		report.From, report.To = timestamp(r.coverage.FromMs), timestamp(r.coverage.ToMs)
+		report.From, report.To = clock.Timestamp(r.coverage.FromMs), clock.Timestamp(r.coverage.ToMs)
 		r.addTimeline(report)
 	}
 	report.Live = r.liveMarks(report.GetTimeline())
@@ -141,7 +140,7 @@ func (r *replay) addTimeline(report *weirv1.Report) {
 	report.BucketSec = int32(sizeMs / 1000)
 	for i, c := range timeline {
 		report.Timeline = append(report.Timeline, &weirv1.ReportBucket{
-			Start:   timestamp(firstMs + int64(i)*sizeMs),
+			Start:   clock.Timestamp(firstMs + int64(i)*sizeMs),
 			Matched: c.matched, Affected: c.affected, WouldTouch: c.wouldTouch, DidTouch: c.didTouch,
 		})
 	}
@@ -156,5 +155,3 @@ func bucketSizeMs(c *Coverage) int64 {
 	}
 	return sizeMs
 }
-
-func timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }

@@ -35,7 +35,7 @@ func (s *Server) Gateway(ctx context.Context, conn *grpc.ClientConn) (http.Handl
 		runtime.WithIncomingHeaderMatcher(noHeader),
 		runtime.WithOutgoingHeaderMatcher(noHeader),
 		runtime.WithErrorHandler(func(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, _ *http.Request, err error) {
-			writeError(w, httpStatus(err), err)
+			writeError(w, HTTPStatus(status.Code(err)), err)
 		}),
 		runtime.WithRoutingErrorHandler(func(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, code int) {
 			writeError(w, code, status.Errorf(codes.NotFound, "there is no call %.20s %.120q", r.Method, r.URL.Path))
@@ -66,7 +66,7 @@ func (s *Server) admit(next http.Handler) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if _, err := s.authenticate(r.Context(), r.Header.Values("Authorization")); err != nil {
 			err = s.finish(r.Context(), "HTTP", err)
-			writeError(w, httpStatus(err), err)
+			writeError(w, HTTPStatus(status.Code(err)), err)
 			return
 		}
 		limit := int64(maxBodyBytes)
@@ -87,11 +87,12 @@ func (s *Server) admit(next http.Handler) http.Handler {
 	})
 }
 
-func httpStatus(err error) int {
-	if status.Code(err) == codes.FailedPrecondition {
+// HTTPStatus is the HTTP answer for a gRPC code. A failed precondition is a conflict.
+func HTTPStatus(code codes.Code) int {
+	if code == codes.FailedPrecondition {
 		return http.StatusConflict
 	}
-	return runtime.HTTPStatusFromCode(status.Code(err))
+	return runtime.HTTPStatusFromCode(code)
 }
 
 func writeError(w http.ResponseWriter, code int, cause error) {

@@ -16,12 +16,8 @@ type ruleService struct {
 	revised func(*weirv1.Rule)
 }
 
-func edit(ctx context.Context, reason string) store.Edit {
-	return store.Edit{Actor: access.From(ctx).Name, Reason: reason}
-}
-
 func (s ruleService) CreateRule(ctx context.Context, req *weirv1.CreateRuleRequest) (*weirv1.Rule, error) {
-	rule, err := s.store.CreateRule(ctx, edit(ctx, req.GetReason()), req.GetRule())
+	rule, err := s.store.CreateRule(ctx, store.EditBy(ctx, req.GetReason()), req.GetRule())
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +43,7 @@ func (s ruleService) UpdateRule(ctx context.Context, req *weirv1.UpdateRuleReque
 }
 
 func (s ruleService) DeleteRule(ctx context.Context, req *weirv1.DeleteRuleRequest) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, s.store.DeleteRule(ctx, edit(ctx, req.GetReason()), req.GetName())
+	return &emptypb.Empty{}, s.store.DeleteRule(ctx, store.EditBy(ctx, req.GetReason()), req.GetName())
 }
 
 func (s ruleService) EnforceRule(ctx context.Context, req *weirv1.EnforceRuleRequest) (*weirv1.Rule, error) {
@@ -55,7 +51,7 @@ func (s ruleService) EnforceRule(ctx context.Context, req *weirv1.EnforceRuleReq
 }
 
 func (s ruleService) RevertRule(ctx context.Context, req *weirv1.RevertRuleRequest) (*weirv1.Rule, error) {
-	return s.store.RevertRule(ctx, edit(ctx, req.GetReason()), req.GetName())
+	return s.store.RevertRule(ctx, store.EditBy(ctx, req.GetReason()), req.GetName())
 }
 
 func (s ruleService) ListChanges(ctx context.Context, req *weirv1.ListChangesRequest) (*weirv1.ListChangesResponse, error) {

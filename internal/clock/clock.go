@@ -4,6 +4,8 @@ package clock
 import (
 	"context"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // Now is the wall clock. It carries no monotonic reading: measure durations with package time.
@@ -16,6 +18,9 @@ func Steady() func() int64 {
 	start, startNs := time.Now(), Now().UnixNano()
 	return func() int64 { return (startNs + int64(time.Since(start))) / 1e6 }
 }
+
+// Timestamp is Unix milliseconds as the API carries a time.
+func Timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }
 
 // Sleep waits for d, and reports whether ctx is still live.
 func Sleep(ctx context.Context, d time.Duration) bool {

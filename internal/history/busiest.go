@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/history/block"
 	"example.com/weir/internal/history/routetree"
 	weirv1 "example.com/weir/proto/weir/v1"
@@ -36,7 +34,7 @@ func (s *Store) busiest(ctx context.Context, filter block.Filter, limit int, mos
 		}
 		if kept := latest(blocks, filter.ToMs, most); kept < len(blocks) {
 			filter.FromMs, blocks = blocks[kept].toMs+1, blocks[:kept]
-			busiest.CutAt = timestamppb.New(time.UnixMilli(filter.FromMs))
+			busiest.CutAt = clock.Timestamp(filter.FromMs)
 		}
 		var routes routetree.Tree
 		var sources shadow.Ranking

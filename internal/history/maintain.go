@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"example.com/weir/internal/clock"
 )
 
 const maintainEvery = 3 * time.Second
@@ -21,10 +23,7 @@ func (s *Store) Run(ctx context.Context) error {
 					s.failures.Inc()
 					slog.ErrorContext(ctx, "history maintenance failed", "error", err)
 				}
-				select {
-				case <-ctx.Done():
-				case <-time.After(maintainEvery):
-				}
+				clock.Sleep(ctx, maintainEvery)
 			}
 		})
 	}

@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/history/block"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -28,7 +27,7 @@ func (s *Store) Overview(ctx context.Context, span time.Duration) (*weirv1.Overv
 		if err != nil || c.FromMs == 0 {
 			return err
 		}
-		out.From, out.To, out.LostRequests = timestamp(c.FromMs), timestamp(c.ToMs), lostRequests(c)
+		out.From, out.To, out.LostRequests = clock.Timestamp(c.FromMs), clock.Timestamp(c.ToMs), lostRequests(c)
 		if span > 0 {
 			c.FromMs, c.ToMs = max(c.FromMs, nowMs-span.Milliseconds()), max(c.ToMs, nowMs)
 		}
@@ -52,7 +51,7 @@ func (t *txn) countTraffic(out *weirv1.Overview, fromMs, toMs int64) error {
 	}
 	out.BucketSec = int32(widthMs / 1000)
 	for at := fromMs - fromMs%widthMs; at <= toMs; at += widthMs {
-		out.Timeline = append(out.Timeline, &weirv1.TrafficBucket{Start: timestamp(at)})
+		out.Timeline = append(out.Timeline, &weirv1.TrafficBucket{Start: clock.Timestamp(at)})
 	}
 	blocks, err := t.readable()
 	if err != nil {
@@ -96,11 +95,9 @@ func describeReplicas(runs []run, nowMs int64) []*weirv1.Replica {
 		if latest := i == 0 || runs[i-1].replica != r.replica; state == "up" || latest && nowMs-r.endMs < listedFor.Milliseconds() {
 			replicas = append(replicas, &weirv1.Replica{
 				Name: r.replica, PolicyVersion: r.policyVersion, Protection: r.protection, State: state,
-				LastHeard: timestamp(r.endMs), AuditLagMs: max(r.storedMs-r.endMs, 0),
+				LastHeard: clock.Timestamp(r.endMs), AuditLagMs: max(r.storedMs-r.endMs, 0),
 			})
 		}
 	}
 	return replicas
 }
-
-func timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }

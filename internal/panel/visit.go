@@ -9,11 +9,11 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"example.com/weir/internal/access"
+	"example.com/weir/internal/api"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -71,7 +71,7 @@ func (v *visit) render(name string, data any) error {
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	if !v.isPart() || v.Form.code == codes.PermissionDenied {
-		v.w.WriteHeader(httpStatus(v.Form.code))
+		v.w.WriteHeader(api.HTTPStatus(v.Form.code))
 	}
 	_, _ = html.WriteTo(v.w)
 	return nil
@@ -152,13 +152,6 @@ func errorTitle(code codes.Code) string {
 	default:
 		return "That did not work"
 	}
-}
-
-func httpStatus(code codes.Code) int {
-	if code == codes.FailedPrecondition {
-		return http.StatusConflict
-	}
-	return runtime.HTTPStatusFromCode(code)
 }
 
 var errSignedOut = status.Error(codes.Unauthenticated, "sign in first")

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/access"
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/sqldb"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -29,6 +31,9 @@ const (
 
 // Edit says who makes a change and why, for the change log.
 type Edit struct{ Actor, Reason string }
+
+// EditBy is a change by the caller that ctx carries.
+func EditBy(ctx context.Context, reason string) Edit { return Edit{access.From(ctx).Name, reason} }
 
 // Check refuses a reason that the change log would not take.
 func (e Edit) Check() error {
@@ -79,7 +84,7 @@ func (s *Store) ListChanges(ctx context.Context, req *weirv1.ListChangesRequest)
 		var id, timeMs int64
 		c := &weirv1.Change{}
 		err := rows.Scan(&id, &timeMs, &c.Actor, &c.Kind, &c.Name, &c.Action, &c.Revision, &c.Detail, &c.Reason)
-		ids, c.Time = append(ids, id), timestamp(timeMs)
+		ids, c.Time = append(ids, id), clock.Timestamp(timeMs)
 		return c, err
 	}, "SELECT id, time_ms, actor, kind, name, action, revision, detail, reason FROM changes WHERE id < $1 "+filter+" ORDER BY id DESC LIMIT $2", args...)
 	if err != nil {

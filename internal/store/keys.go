@@ -14,6 +14,7 @@ import (
 
 	"example.com/weir/authz"
 	"example.com/weir/internal/access"
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/sqldb"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -36,7 +37,7 @@ func queryKeys(ctx context.Context, from sqldb.Querier, clause string, args ...a
 		var revoked sql.NullInt64
 		key := &weirv1.Key{}
 		err := rows.Scan(&key.Name, &key.Role, &scopes, &created, &revoked)
-		key.Scopes, key.CreatedAt, key.RevokedAt = strings.Fields(scopes), timestamp(created), optionalTimestamp(revoked)
+		key.Scopes, key.CreatedAt, key.RevokedAt = strings.Fields(scopes), clock.Timestamp(created), optionalTimestamp(revoked)
 		return key, err
 	}, "SELECT name, role, scopes, created_at, revoked_at FROM keys "+clause, args...)
 }
@@ -116,7 +117,7 @@ func tidyKey(req *weirv1.CreateKeyRequest) (*weirv1.Key, error) {
 
 func (t *txn) insertKey(ctx context.Context, key *weirv1.Key, secret string) error {
 	nowMs, scopes := t.options.Now().UnixMilli(), strings.Join(key.GetScopes(), " ")
-	key.CreatedAt = timestamp(nowMs)
+	key.CreatedAt = clock.Timestamp(nowMs)
 	err := t.exec(ctx, "INSERT INTO keys (name, role, scopes, hash, created_at) VALUES ($1, $2, $3, $4, $5)", key.GetName(), key.GetRole(), scopes, hash(secret), nowMs)
 	if err != nil {
 		return err
@@ -155,7 +156,7 @@ func (t *txn) revoke(ctx context.Context, key *weirv1.Key, detail string) error 
 	}
 	t.bump() // Wakes long polls, which then check their keys again.
 	nowMs := t.options.Now().UnixMilli()
-	key.RevokedAt = timestamp(nowMs)
+	key.RevokedAt = clock.Timestamp(nowMs)
 	if err := t.exec(ctx, "UPDATE keys SET revoked_at = $2 WHERE name = $1 AND revoked_at IS NULL", key.GetName(), nowMs); err != nil {
 		return err
 	}

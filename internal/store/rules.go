@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/rulespec"
 	"example.com/weir/internal/sqldb"
 	weirv1 "example.com/weir/proto/weir/v1"
@@ -49,7 +50,7 @@ func (r row) at(nowMs int64) *weirv1.Rule {
 		return r.rule
 	}
 	rule := proto.CloneOf(r.rule)
-	rule.Mode, rule.EnforceUntil = Enforced, timestamp(r.untilMs)
+	rule.Mode, rule.EnforceUntil = Enforced, clock.Timestamp(r.untilMs)
 	return rule
 }
 
@@ -61,7 +62,7 @@ func queryRules(ctx context.Context, from sqldb.Querier, clause string, args ...
 		var seen, from, until sql.NullInt64
 		err := rows.Scan(&r.Id, &r.Name, &r.Revision, &r.SinceVersion, &r.Route, &r.Host, &r.MaxRequests, &r.WindowSec, &r.KeyBy,
 			&r.Action, &r.DelayMs, &r.BlockSec, &exempt, &created, &updated, &seen, &from, &until, &grantVersion)
-		r.Exempt, r.CreatedAt, r.UpdatedAt, r.ReportSeenAt = strings.Fields(exempt), timestamp(created), timestamp(updated), optionalTimestamp(seen)
+		r.Exempt, r.CreatedAt, r.UpdatedAt, r.ReportSeenAt = strings.Fields(exempt), clock.Timestamp(created), clock.Timestamp(updated), optionalTimestamp(seen)
 		return row{r, from.Int64, until.Int64, grantVersion}, err
 	}, `SELECT id, name, revision, since_version, route, host, max_requests, window_sec, key_by,
 		action, delay_ms, block_sec, exempt, created_at, updated_at, report_seen_at, enforced_at, enforce_until, grant_version

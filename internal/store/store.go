@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/sqldb"
 )
 
@@ -182,11 +183,9 @@ func (s *Store) announce(version int64) {
 	}
 }
 
-func timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }
-
 func optionalTimestamp(ms sql.NullInt64) *timestamppb.Timestamp {
 	if !ms.Valid {
 		return nil
 	}
-	return timestamp(ms.Int64)
+	return clock.Timestamp(ms.Int64)
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/sqldb"
 	"example.com/weir/internal/webhook"
 	weirv1 "example.com/weir/proto/weir/v1"
@@ -169,7 +170,7 @@ func (s *Store) saveWebhook(ctx context.Context, edit Edit, action string, defin
 			saved = old
 			return nil
 		}
-		saved.Revision, saved.UpdatedAt = old.GetRevision()+1, timestamp(t.options.Now().UnixMilli())
+		saved.Revision, saved.UpdatedAt = old.GetRevision()+1, clock.Timestamp(t.options.Now().UnixMilli())
 		saved.CreatedAt = cmp.Or(old.GetCreatedAt(), saved.GetUpdatedAt())
 		definition, err := proto.Marshal(saved)
 		if err != nil {

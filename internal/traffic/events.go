@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/history"
 	"example.com/weir/internal/history/block"
 	"example.com/weir/internal/history/routetree"
@@ -161,7 +162,7 @@ func parseTime(field string, t *timestamppb.Timestamp) (int64, error) {
 func describe(e history.Event, ruleNames map[int64]string) *weirv1.Event {
 	verdict := block.Verdict(e.Verdict)
 	event := &weirv1.Event{
-		Time: timestamp(e.TimeMs), Replica: e.Replica, Source: cmp.Or(e.SourceName, e.Source.String()),
+		Time: clock.Timestamp(e.TimeMs), Replica: e.Replica, Source: cmp.Or(e.SourceName, e.Source.String()),
 		Method: e.Target.Method(), Host: e.Target.Host(), Path: e.Target.DisplayPath(), Route: routetree.Covering(e.Target).String(),
 		Outcome: verdict.Outcome().String(), Unheld: verdict.Unheld, Webhook: verdict.Webhook,
 		RequestId: e.Detail.GetRequestId(), UserAgent: e.Detail.GetUserAgent(),

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"strings"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"example.com/weir/authz"
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/history"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -37,7 +35,7 @@ func (s *Service) ListRoutes(ctx context.Context, request *weirv1.ListRoutesRequ
 		}
 	}
 	matcher := authz.NewMatcher(routes)
-	response := &weirv1.ListRoutesResponse{OtherRequests: catalogue.GetRequests(), AsOf: timestamp(catalogue.GetAtMs())}
+	response := &weirv1.ListRoutesResponse{OtherRequests: catalogue.GetRequests(), AsOf: clock.Timestamp(catalogue.GetAtMs())}
 	for _, route := range catalogue.GetRoutes() {
 		// Read as a target, a template matches just the rules that cover all of it.
 		for _, i := range matcher.Match(nil, []byte(strings.Replace(route.GetRoute(), " ", " - ", 1))) {
@@ -52,5 +50,3 @@ func (s *Service) ListRoutes(ctx context.Context, request *weirv1.ListRoutesRequ
 	}
 	return response, nil
 }
-
-func timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }

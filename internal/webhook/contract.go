@@ -71,7 +71,7 @@ func NewContract(spec *weirv1.WebhookContract) (*Contract, error) {
 	err := cmp.Or(first,
 		authz.CheckRange("contract.toleranceSec", int64(cmp.Or(spec.GetToleranceSec(), defaultToleranceSec)), 1, daySec),
 		authz.CheckRange("contract.resendSec", int64(spec.GetResendSec()), 0, maxRememberSec),
-		oneOf("contract.timestampFormat", cmp.Or(spec.GetTimestampFormat(), "s"), "s", "ms", "rfc3339"),
+		authz.CheckOneOf("contract.timestampFormat", cmp.Or(spec.GetTimestampFormat(), "s"), "s", "ms", "rfc3339"),
 		c.checkSigning(),
 	)
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"example.com/weir/authz"
 )
 
 // challengePattern has no colon, which all of Zoom's signed text has, and nothing that JSON escapes.
@@ -20,7 +22,7 @@ func (c *Contract) checkHandshake() error {
 	if kind == "zoom" && (!strings.Contains(c.spec.GetSigned(), ":") || slices.ContainsFunc(c.schemes, func(s *scheme) bool { return s.hash == nil })) {
 		return refuse("handshake", kind, "needs an HMAC over text with a colon in it, or its answer could pass as an event's signature")
 	}
-	return oneOf("contract.handshake", cmp.Or(kind, "slack"), "slack", "zoom")
+	return authz.CheckOneOf("contract.handshake", cmp.Or(kind, "slack"), "slack", "zoom")
 }
 
 // handshake answers a URL validation whose signature is known to be right. The reply is empty if the

@@ -53,7 +53,7 @@ func NewRoute(spec *weirv1.Webhook) (*Route, error) {
 			return nil, err
 		}
 	}
-	if err := cmp.Or(authz.CheckName(r.Name), oneOf("mode", r.Mode, On, Observe, Off)); err != nil {
+	if err := cmp.Or(authz.CheckName(r.Name), authz.CheckOneOf("mode", r.Mode, On, Observe, Off)); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -68,7 +68,7 @@ func (r *Route) setContract() (err error) {
 	case r.Contract != nil:
 		return &authz.FieldError{Field: "provider", Value: r.Provider, Problem: "must be custom, or left out, when there is a contract"}
 	case spec == nil:
-		return oneOf("provider", r.Provider, append(Providers(), "or custom with a contract")...)
+		return authz.CheckOneOf("provider", r.Provider, append(Providers(), "or custom with a contract")...)
 	}
 	r.Verifier, err = NewContract(spec)
 	return err

@@ -44,13 +44,6 @@ type scheme struct {
 	signatureBytes int
 }
 
-func oneOf(field, value string, allowed ...string) error {
-	if slices.Contains(allowed, value) {
-		return nil
-	}
-	return &authz.FieldError{Field: field, Value: value, Problem: "must be one of " + strings.Join(allowed, ", ")}
-}
-
 func newScheme(field string, spec *weirv1.WebhookScheme) (*scheme, error) {
 	s := &scheme{spec, algorithms[spec.GetAlgorithm()], ed25519.SignatureSize}
 	if s.hash != nil {
@@ -62,9 +55,9 @@ func newScheme(field string, spec *weirv1.WebhookScheme) (*scheme, error) {
 		keyEncodings = append(slices.Clip(encodings), plainText)
 	}
 	return s, cmp.Or(
-		oneOf(field+".algorithm", spec.GetAlgorithm(), slices.Sorted(maps.Keys(algorithms))...),
-		oneOf(field+".encoding", spec.GetEncoding(), encodings...),
-		oneOf(field+".keyEncoding", cmp.Or(spec.GetKeyEncoding(), plainText), keyEncodings...),
+		authz.CheckOneOf(field+".algorithm", spec.GetAlgorithm(), slices.Sorted(maps.Keys(algorithms))...),
+		authz.CheckOneOf(field+".encoding", spec.GetEncoding(), encodings...),
+		authz.CheckOneOf(field+".keyEncoding", cmp.Or(spec.GetKeyEncoding(), plainText), keyEncodings...),
 	)
 }
 

@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
+	"example.com/weir/internal/clock"
 	"example.com/weir/internal/sqldb"
 	"example.com/weir/internal/webhook"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
-
-func timestamp(ms int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(ms)) }
 
 func (q *Queue) queryEvents(ctx context.Context, clause string, args ...any) (events []*weirv1.WebhookEvent, seqs []int64, err error) {
 	routes, err := q.Routes(ctx)
@@ -26,9 +23,9 @@ func (q *Queue) queryEvents(ctx context.Context, clause string, args ...any) (ev
 		var due sql.NullInt64
 		var kept bool
 		err := rows.Scan(&seq, &e.Id, &e.Webhook, &e.Tenant, &e.EventId, &e.EventType, &e.TaskId, &e.State, &e.Cause, &e.BodyBytes, &e.AttemptCount, &received, &due, &kept)
-		seqs, e.ReceivedAt = append(seqs, seq), timestamp(received)
+		seqs, e.ReceivedAt = append(seqs, seq), clock.Timestamp(received)
 		if e.State == Received {
-			e.NextAttemptAt = timestamp(due.Int64)
+			e.NextAttemptAt = clock.Timestamp(due.Int64)
 		}
 		route := routes[e.Webhook]
 		e.Redrivable = e.State == Dead && kept && route != nil && q.Now().Sub(time.UnixMilli(received)) < route.MaxAge()
@@ -65,7 +62,7 @@ func (q *Queue) Event(ctx context.Context, id string) (*weirv1.WebhookEvent, err
 		a := &weirv1.WebhookAttempt{}
 		var started int64
 		err := rows.Scan(&a.Number, &started, &a.DurationMs, &a.Status, &a.Cause)
-		a.StartedAt = timestamp(started)
+		a.StartedAt = clock.Timestamp(started)
 		return a, err
 	}, "SELECT number, started_at, duration_ms, status, cause FROM webhook_attempts WHERE event = $1 ORDER BY number", seqs[0])
 	return events[0], err

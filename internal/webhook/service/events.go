@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -33,8 +32,8 @@ func (s service) ListWebhookEvents(ctx context.Context, req *weirv1.ListWebhookE
 	if name := req.GetWebhook(); name != "" {
 		err = cmp.Or(err, authz.CheckName(name))
 	}
-	if state := req.GetState(); state != "" && !slices.Contains(states, state) {
-		err = &authz.FieldError{Field: "state", Value: state, Problem: "must be one of " + strings.Join(states, ", ")}
+	if state := req.GetState(); state != "" {
+		err = cmp.Or(authz.CheckOneOf("state", state, states...), err)
 	}
 	if err != nil {
 		return nil, err
@@ -81,7 +80,7 @@ func (s service) RedriveWebhook(ctx context.Context, req *weirv1.RedriveWebhookR
 }
 
 func (s service) redrive(ctx context.Context, name, id, reason string) (*weirv1.RedriveWebhookResponse, error) {
-	by := edit(ctx, reason)
+	by := store.EditBy(ctx, reason)
 	route, err := s.store.GetWebhook(ctx, name)
 	if err = cmp.Or(err, by.Check()); err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"example.com/weir/authz"
-	"example.com/weir/internal/access"
 	"example.com/weir/internal/store"
 	"example.com/weir/internal/webhook"
 	"example.com/weir/internal/webhook/queue"
@@ -30,10 +29,6 @@ func Register(server grpc.ServiceRegistrar, routes *store.Store, events *queue.Q
 	s := service{store: routes, queue: events}
 	weirv1.RegisterWebhookServiceServer(server, s)
 	weirv1.RegisterIngestServiceServer(server, s)
-}
-
-func edit(ctx context.Context, reason string) store.Edit {
-	return store.Edit{Actor: access.From(ctx).Name, Reason: reason}
 }
 
 // shown lets the caller read a problem with the secrets, where other faults go to the log only.
@@ -56,7 +51,7 @@ func (s service) CreateWebhook(ctx context.Context, req *weirv1.CreateWebhookReq
 	if err := s.queue.CheckSecrets(ctx); err != nil {
 		return nil, shown(err)
 	}
-	return s.store.CreateWebhook(ctx, edit(ctx, req.GetReason()), req.GetWebhook())
+	return s.store.CreateWebhook(ctx, store.EditBy(ctx, req.GetReason()), req.GetWebhook())
 }
 
 func (s service) GetWebhook(ctx context.Context, req *weirv1.GetWebhookRequest) (*weirv1.Webhook, error) {
@@ -77,14 +72,14 @@ func (s service) ListWebhooks(ctx context.Context, _ *weirv1.ListWebhooksRequest
 }
 
 func (s service) UpdateWebhook(ctx context.Context, req *weirv1.UpdateWebhookRequest) (*weirv1.Webhook, error) {
-	return s.store.UpdateWebhook(ctx, edit(ctx, req.GetReason()), req)
+	return s.store.UpdateWebhook(ctx, store.EditBy(ctx, req.GetReason()), req)
 }
 
 func (s service) DeleteWebhook(ctx context.Context, req *weirv1.DeleteWebhookRequest) (*emptypb.Empty, error) {
 	if _, err := s.store.GetWebhook(ctx, req.GetName()); err != nil {
 		return nil, err
 	}
-	remove := func() error { return s.store.DeleteWebhook(ctx, edit(ctx, req.GetReason()), req.GetName()) }
+	remove := func() error { return s.store.DeleteWebhook(ctx, store.EditBy(ctx, req.GetReason()), req.GetName()) }
 	if req.GetForce() {
 		return &emptypb.Empty{}, remove()
 	}
