@@ -1,7 +1,14 @@
 // Package historybench measures policyd on a week of generated traffic, through real Redis and the
-// gRPC API:
+// real binaries. BenchmarkHistory takes the calls that read history, from a rare route to all traffic:
 //
-//	go test ./integration/historybench -run - -bench . -benchtime 3x -timeout 0 -requests 100000000
+//	go test ./integration/historybench -run - -bench History -benchtime 3x -timeout 0 -requests 100000000
 //
 // With -data-dir, the history is kept, and a later run on that directory skips the ingest.
+//
+// BenchmarkBreadth takes every RPC, weirctl command and panel page, on an empty install, a usual one, and
+// one ten times that. It prints the median of each, slowest first:
+//
+//	go test ./integration/historybench -run - -bench Breadth -benchtime 3x -timeout 0
+//
+// With -histories, a later run skips the ingest. A test fails while a call is missing from it.
 package historybench

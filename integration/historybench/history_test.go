@@ -47,7 +47,16 @@ func BenchmarkHistory(b *testing.B) {
 		})
 	}
 	if missing != nil {
-		row("ingest", func(b *testing.B) { ingest(b, r) })
+		row("ingest", func(b *testing.B) {
+			for first := true; b.Loop(); first = false {
+				if first { // Once, whatever -benchtime says.
+					stored, compacted := ingest(b, r, *requests)
+					b.ReportMetric(stored, "stored-requests/s")
+					b.ReportMetric(compacted, "compacted-requests/s")
+				}
+			}
+			b.ReportMetric(0, "ns/op")
+		})
 	}
 	row("overview", func(b *testing.B) {
 		var overview *weirv1.Overview
@@ -63,6 +72,13 @@ func BenchmarkHistory(b *testing.B) {
 	})
 	for _, route := range [][2]string{{"all", "* /**"}, {"busiest", synth.BusiestRoute}, {"login", synth.LoginRoute}, {"rare", synth.RareRoute}} {
 		row("report/"+route[0], func(b *testing.B) { report(b, r, route[1]) })
+		row("curve/"+route[0], func(b *testing.B) {
+			for window := int32(60); b.Loop(); window++ {
+				curve, err := r.Admin.GetCurve(b.Context(), &weirv1.GetCurveRequest{Rule: &weirv1.Rule{Route: route[1], MaxRequests: 20, WindowSec: window}})
+				require.NoError(b, err)
+				b.ReportMetric(float64(len(curve.Points)), "points")
+			}
+		})
 		row("suggest/"+route[0], func(b *testing.B) {
 			for window := int32(60); b.Loop(); window++ { // policyd remembers its answer to an equal question.
 				suggestion, err := r.Admin.Suggest(b.Context(), &weirv1.SuggestRequest{Route: route[1], WindowSec: window})
@@ -71,6 +87,13 @@ func BenchmarkHistory(b *testing.B) {
 			}
 		})
 	}
+	row("busiest", func(b *testing.B) {
+		for b.Loop() {
+			busiest, err := r.Admin.GetBusiest(b.Context(), &weirv1.GetBusiestRequest{})
+			require.NoError(b, err)
+			b.ReportMetric(float64(busiest.Requests), "ranked")
+		}
+	})
 	row("catalogue", func(b *testing.B) {
 		for b.Loop() {
 			list, err := r.Admin.ListRoutes(b.Context(), &weirv1.ListRoutesRequest{Limit: 1000})
@@ -99,8 +122,9 @@ func BenchmarkHistory(b *testing.B) {
 	}
 }
 
-// ingest runs once, whatever -benchtime says. The generator shares the machine with Redis and policyd.
-func ingest(b *testing.B, r *rig.Rig) {
+// ingest fills history, and returns the requests stored and compacted in a second. The generator shares
+// the machine with Redis and policyd.
+func ingest(b testing.TB, r *rig.Rig, requests int64) (storedPerSec, compactedPerSec float64) {
 	publisher, err := audit.NewPublisher(audit.Redis{URL: r.Redis.URL}, transport.Mesh{}, 1<<30)
 	require.NoError(b, err)
 	defer publisher.Close()
@@ -112,31 +136,25 @@ func ingest(b *testing.B, r *rig.Rig) {
 			stored = metric("weir_history_requests_total")
 		}
 	}
-	for first := true; b.Loop(); first = false {
-		if !first {
-			continue
-		}
-		began := time.Now()
-		for one := range synth.Batches(synth.Config{Seed: 1, Requests: *requests, Replicas: *replicas, BatchRequests: *batch, End: began}) {
-			require.NoError(b, publisher.Ingest(b.Context(), []*weirv1.AuditBatch{one}))
-			sent += int64(len(one.Sources))
-			await(min(maxBacklog, int64(*batch)*10_000))
-		}
-		await(0)
-		b.ReportMetric(float64(sent)/time.Since(began).Seconds(), "stored-requests/s")
-
-		// Compaction is over when the size has stopped changing.
-		settled := time.Now()
-		for size := int64(0); time.Since(settled) < 10*time.Second; time.Sleep(100 * time.Millisecond) {
-			if now := metric("weir_history_bytes"); now != size {
-				size, settled = now, time.Now()
-			}
-		}
-		b.ReportMetric(float64(sent)/settled.Sub(began).Seconds(), "compacted-requests/s")
-		_, err := r.Admin.ListRoutes(b.Context(), &weirv1.ListRoutesRequest{}) // Waits for the survey.
-		require.NoError(b, err)
+	began := time.Now()
+	for one := range synth.Batches(synth.Config{Seed: 1, Requests: requests, Replicas: *replicas, BatchRequests: *batch, End: began}) {
+		require.NoError(b, publisher.Ingest(b.Context(), []*weirv1.AuditBatch{one}))
+		sent += int64(len(one.Sources))
+		await(min(maxBacklog, int64(*batch)*10_000))
 	}
-	b.ReportMetric(0, "ns/op")
+	await(0)
+	storedPerSec = float64(sent) / time.Since(began).Seconds()
+
+	// Compaction is over when the size has stopped changing.
+	settled := time.Now()
+	for size := int64(0); time.Since(settled) < 10*time.Second; time.Sleep(100 * time.Millisecond) {
+		if now := metric("weir_history_bytes"); now != size {
+			size, settled = now, time.Now()
+		}
+	}
+	_, err = r.Admin.ListRoutes(b.Context(), &weirv1.ListRoutesRequest{}) // Waits for the survey.
+	require.NoError(b, err)
+	return storedPerSec, float64(sent) / settled.Sub(began).Seconds()
 }
 
 // report times a new rule from its creation to its report.

@@ -1,0 +1,167 @@
+package historybench
+
+// step is a call with its input. In both, {name} is a rule, key or webhook of this pass, {route} is the
+// busiest route, {window} a window that nothing has asked about, {id} a dead letter, {dir} a directory
+// of input files, {app} the application, and {from} and {to} two hours of yesterday.
+type step struct{ call, input string }
+
+// These are no calls, and are not timed.
+var (
+	deadLetter = step{input: "make {id}"}
+	settled    = step{input: "wait until the webhook has no event queued"}
+)
+
+const (
+	ruleJSON = `{"name": "{name}", "route": "{route}", "maxRequests": 20, "windowSec": {window}}`
+	nameJSON = `{"name": "{name}"}`
+	hookJSON = `{"name": "{name}", "path": "/hooks/{name}", "provider": "mux", "secrets": ["mux"], "deliverTo": "{app}"}`
+)
+
+// rpcScript has methods and their requests.
+var rpcScript = []step{
+	{"CreateRule", `{"rule": ` + ruleJSON + `}`},
+	{"GetReport", nameJSON},
+	{"UpdateRule", `{"name": "{name}", "rule": ` + ruleJSON + `}`},
+	{"StreamReport", nameJSON},
+	{"EnforceRule", `{"name": "{name}", "revision": 2}`},
+	{"GetPolicy", `{}`},
+	{"RevertRule", nameJSON},
+	{"GetRule", nameJSON},
+	{"ListRules", `{}`},
+	{"ListChanges", `{}`},
+	{"PreviewRule", `{"rule": ` + ruleJSON + `}`},
+	{"GetCurve", `{"rule": ` + ruleJSON + `}`},
+	{"Suggest", `{"route": "{route}", "windowSec": {window}}`},
+	{"DeleteRule", nameJSON},
+
+	{"ListRoutes", `{}`},
+	{"ListEvents", `{}`},
+	{"GetBusiest", `{"from": "{from}Z", "to": "{to}Z"}`},
+	{"GetOverview", `{}`},
+
+	{"CreateKey", nameJSON},
+	{"ListKeys", `{}`},
+	{"RevokeKey", nameJSON},
+
+	{"ListWebhookProviders", `{}`},
+	{"GetWebhookSigningSecret", `{}`},
+	{"CreateWebhook", `{"webhook": ` + hookJSON + `}`},
+	{"GetWebhook", nameJSON},
+	{"ListWebhooks", `{}`},
+	{"IngestWebhooks", `{"events": [{"webhook": "{name}", "eventId": "timed"}]}`},
+	deadLetter,
+	{"GetWebhookStats", `{"name": "hook-0"}`},
+	{"ListWebhookEvents", `{"webhook": "hook-0", "state": "dead"}`},
+	{"GetWebhookEvent", `{"id": "{id}"}`},
+	{"RedriveWebhookEvent", `{"id": "{id}"}`},
+	{"RedriveWebhook", nameJSON},
+	{"UpdateWebhook", `{"name": "{name}", "webhook": {"requireTask": true}}`},
+	{"ExpectWebhookTasks", `{"name": "{name}", "taskIds": ["a"]}`},
+	{"DeleteWebhook", `{"name": "{name}", "force": true}`},
+
+	{"ImportRequests", `{"timeMs": [{nowMs}], "sourceIndex": [0], "targetIndex": [0], "sources": ["192.0.2.1"], "targets": ["GET - /"]}`},
+}
+
+const ruleFlags = "--route|{route}|--max|20|--window|{window}s"
+
+// weirctlScript has commands, and their arguments with | between.
+var weirctlScript = []step{
+	{"rule create", "{name}|" + ruleFlags},
+	{"rule report", "{name}"},
+	{"rule enforce", "{name}"},
+	{"rule revert", "{name}"},
+	{"rule get", "{name}"},
+	{"rule list", ""},
+	{"rule preview", ruleFlags},
+	{"rule curve", ruleFlags},
+	{"suggest", "--route|{route}|--window|{window}s"},
+	{"rule update", "{name}|--route|GET /unvisited"},
+	{"rule delete", "{name}"},
+	{"export", ""},
+	{"apply", "-f|{dir}/rules.yaml"},
+	{"changes", ""},
+
+	{"routes", ""},
+	{"events", ""},
+	{"busiest", "--since|{from}Z|--until|{to}Z"},
+	{"status", ""},
+	{"replay", "{dir}/access.log|" + ruleFlags},
+
+	{"key create", "{name}"},
+	{"key list", ""},
+	{"key revoke", "{name}"},
+	{"completion", "bash"},
+	{"complete", "--|rule|get|"},
+
+	{"webhook providers", ""},
+	{"webhook signing-secret", ""},
+	{"webhook create", "{name}|--path|/hooks/{name}|--provider|mux|--secret|mux|--deliver-to|{app}"},
+	{"webhook get", "{name}"},
+	{"webhook list", ""},
+	{"webhook verify", "{dir}/body|--provider|github|--secret-file|{dir}/secret|-H|X-GitHub-Delivery: 1|-H|X-GitHub-Event: ping|-H|X-Hub-Signature-256: sha256={signature}"},
+	deadLetter,
+	{"webhook stats", "hook-0"},
+	{"webhook events", "hook-0|--state|dead"},
+	{"webhook event", "{id}"},
+	{"webhook redrive", "{id}"},
+	{"webhook update", "{name}|--require-task"},
+	{"webhook expect", "{name}|a"},
+	{"webhook delete", "{name}|--force"},
+
+	{"import", "{dir}/access.log"},
+}
+
+const (
+	ruleForm = "name={name}&route={route}&maxRequests=20&windowSec={window}s&keyBy=source&action=reject&revision=1"
+	hookForm = "name={name}&path=/hooks/{name}&provider=mux&secrets=mux&deliverTo={app}"
+)
+
+// panelScript has patterns and their forms.
+var panelScript = []step{
+	{"GET /sign-in", ""},
+	{"POST /sign-in", "token={token}"},
+	{"GET /{$}", ""},
+	{"POST /parts/traffic", ""},
+	{"GET /routes", ""},
+	{"POST /parts/routes", ""},
+	{"GET /events", ""},
+	{"POST /parts/events", ""},
+	{"POST /parts/busiest", "from={from}&to={to}"},
+
+	{"GET /new-rule", ""},
+	{"POST /parts/suggestion", ruleForm},
+	{"POST /parts/preview", ruleForm},
+	{"POST /parts/curve", ruleForm},
+	{"POST /new-rule", ruleForm},
+	{"POST /parts/report/{name}", ""},
+	{"GET /rules", ""},
+	{"GET /rules/{name}", ""},
+	{"POST /parts/changes/{name}", ""},
+	{"POST /rules/{name}/enforce", "revision=1&durationSec=1m"},
+	{"POST /rules/{name}/revert", ""},
+	{"GET /rules/{name}/edit", ""},
+	{"POST /rules/{name}/edit", "route=GET+/unvisited&" + ruleForm},
+	{"POST /rules/{name}/delete", ""},
+	{"GET /changes", ""},
+
+	{"GET /new-webhook", ""},
+	{"POST /new-webhook", hookForm},
+	deadLetter,
+	{"GET /webhooks", ""},
+	{"GET /webhooks/{name}", ""},
+	{"POST /parts/webhook-events/{name}", ""},
+	{"GET /webhook-events/{id}", ""},
+	{"POST /webhook-events/{id}/redrive", ""},
+	{"POST /webhooks/{name}/redrive", ""},
+	{"GET /webhooks/{name}/edit", ""},
+	{"POST /webhooks/{name}/edit", hookForm + "&requireTask=yes"},
+	{"POST /webhooks/{name}/tasks", "taskIds=a"},
+	settled,
+	{"POST /webhooks/{name}/mode", "mode=observe"},
+	{"POST /webhooks/{name}/delete", ""},
+
+	{"GET /keys", ""},
+	{"POST /keys", "name={name}&role=read-only"},
+	{"POST /keys/{name}/revoke", ""},
+	{"POST /sign-out", ""},
+}
