@@ -14,6 +14,8 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Version is set by the linker in release builds. Otherwise it is the module's version, if Go
@@ -35,6 +37,7 @@ func Options(name, description string) []kong.Option {
 		kong.Description(description),
 		kong.DefaultEnvars("WEIR"),
 		kong.Vars{"version": name + " " + Version},
+		kong.WithBeforeReset(tidyVariables),
 		kong.Resolvers(kong.ResolverFunc(secretFromFile)),
 	}
 }
@@ -49,6 +52,27 @@ func Parse(name, description string, grammar any, options ...kong.Option) *kong.
 	return kong.Parse(grammar, append(Options(name, description), options...)...)
 }
 
+// tidyVariables makes an empty WEIR_* variable mean the default, since that is what a compose file or
+// a script passes for a setting that was left out. It also drops the line ending that stays on a value
+// from a file saved on Windows.
+func tidyVariables() error {
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		var err error
+		switch tidy := strings.TrimRight(value, "\r\n"); {
+		case !strings.HasPrefix(name, "WEIR_"):
+		case tidy == "":
+			err = os.Unsetenv(name)
+		case tidy != value:
+			err = os.Setenv(name, tidy)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func secretFromFile(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
 	if !flag.Tag.Has("secret") {
 		return nil, nil
@@ -61,18 +85,26 @@ func secretFromFile(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error)
 		if os.Getenv(variable) != "" {
 			return nil, fmt.Errorf("set %s or %[1]s_FILE, not both", variable)
 		}
-		return ReadSecret(path)
+		secret, err := ReadSecret(path)
+		if err != nil {
+			return nil, fmt.Errorf("%s_FILE: %w", variable, err)
+		}
+		return secret, nil
 	}
 	return nil, nil
 }
 
 // ReadSecret reads a file that holds one secret, without the BOM or line ending that editors add.
+// It may be UTF-16, as Windows PowerShell writes it.
 func ReadSecret(path string) (string, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return "", err
 	}
-	secret := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
+	if content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	secret := strings.TrimSpace(string(content))
 	if secret == "" {
 		return "", fmt.Errorf("%s is empty", path)
 	}
