@@ -54,7 +54,7 @@ func (debugLogger) Printf(ctx context.Context, format string, args ...any) {
 func (r Redis) open(mesh transport.Mesh) (*connection, error) {
 	quietClient()
 	u, err := url.Parse(r.URL)
-	if err != nil {
+	if err != nil || !strings.Contains(r.URL, ":/") {
 		return nil, errors.New("--redis-url is not a URL such as redis://127.0.0.1:6379") // The cause would quote the password.
 	}
 	scheme, kind, _ := strings.Cut(u.Scheme, "+")

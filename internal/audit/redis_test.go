@@ -28,7 +28,9 @@ const patience, poll = time.Minute, 20 * time.Millisecond
 func consume(t *testing.T, config audit.Redis, into *sink) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { assert.NoError(t, audit.Consume(ctx, config, transport.Mesh{}, into, prometheus.NewRegistry())) })
+	running.Go(func() {
+		assert.NoError(t, audit.Consume(ctx, config, transport.Mesh{}, into, prometheus.NewRegistry()))
+	})
 	stop = func() { cancel(); running.Wait() }
 	t.Cleanup(stop)
 	return stop
@@ -194,6 +196,7 @@ func TestBadRedisURLsAreRefusedWithoutQuotingThePassword(t *testing.T) {
 	for url, want := range map[string]string{
 		"redis://:hunter2@redis.invalid":        "in plaintext",
 		"redis://:hunter2%zz@localhost":         "is not a URL",
+		"localhost:6379":                        "a URL such as redis://",
 		"http://:hunter2@localhost":             "invalid URL scheme",
 		"redis+ring://:hunter2@localhost":       "use +sentinel, +cluster",
 		"redis+sentinel://:hunter2@localhost:1": "master_name",

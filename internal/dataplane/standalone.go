@@ -47,6 +47,8 @@ func (s *Standalone) check() error {
 	switch {
 	case s.APIKey == "" && s.Config.Protection != "off":
 		return errors.New("no API key: set WEIR_API_KEY, or WEIR_API_KEY_FILE to the api-key file in policyd's data directory")
+	case !transport.IsToken(s.APIKey):
+		return errors.New("the API key must be one line of printable ASCII, without spaces")
 	case s.AuditStreamSize < 1<<20:
 		return fmt.Errorf("--audit-stream-size %q must be at least 1 MiB", s.AuditStreamSize)
 	case s.DrainDelay < 0 || s.DrainDelay > time.Minute:
@@ -87,12 +89,13 @@ func (s *Standalone) Run(ctx context.Context) error {
 	var failures [4]error
 	deps.TLS, failures[0] = s.TLS.Config()
 	web.TLSConfig, failures[1] = s.MetricsTLS.Config()
-	deps.Listener, failures[2] = transport.Listen(s.Listen)
-	webListener, failures[3] = transport.Listen(s.MetricsListen)
+	deps.Listener, failures[2] = transport.Listen("--listen", s.Listen)
+	webListener, failures[3] = transport.Listen("--metrics-listen", s.MetricsListen)
 	if err := errors.Join(failures[:]...); err != nil {
 		return err
 	}
-	slog.Info("extauthz is serving", "version", cli.Version, "listen", deps.Listener.Addr(), "metrics", webListener.Addr(), "protection", s.Config.Protection)
+	slog.Info("extauthz is serving", "version", cli.Version, "listen", deps.Listener.Addr(), "tls", deps.TLS != nil,
+		"metrics", webListener.Addr(), "protection", s.Config.Protection)
 
 	group, serving := errgroup.WithContext(ctx)
 	watched, drained := context.WithCancel(context.WithoutCancel(ctx))

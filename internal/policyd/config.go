@@ -2,7 +2,9 @@ package policyd
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
+	"strings"
 
 	"example.com/weir/internal/audit"
 	"example.com/weir/internal/dataplane"
@@ -35,6 +37,22 @@ type Config struct {
 	AuthzListen string              `name:"authz-listen" group:"One-process mode" placeholder:"ADDR" help:"Also answer Envoy's checks, here. No extauthz or Redis is then needed."`
 	Checks      dataplane.Config    `embed:"" group:"One-process mode"`
 	AuthzTLS    transport.ServerTLS `embed:"" group:"One-process mode" prefix:"authz-"`
+}
+
+// check refuses bad flags before anything is opened.
+func (c *Config) check() error {
+	return cmp.Or(transport.CheckAddress("--grpc-listen", c.GRPCListen), transport.CheckAddress("--http-listen", c.HTTPListen),
+		c.checkPlaintext(), c.checkSeed("WEIR_ADMIN_TOKEN", c.AdminToken), c.checkSeed("WEIR_API_KEY", c.APIKey))
+}
+
+// checkSeed refuses a secret that is short enough to guess, if other machines could try.
+func (c *Config) checkSeed(variable, secret string) error {
+	length := len(strings.TrimSpace(secret))
+	if length == 0 || length >= shortSecretBytes || transport.IsLocal(c.GRPCListen) && transport.IsLocal(c.HTTPListen) {
+		return nil
+	}
+	return fmt.Errorf("%s has %d characters, and needs %d or more when policyd listens beyond loopback: `openssl rand -hex 32` makes one",
+		variable, length, shortSecretBytes)
 }
 
 // checkPlaintext refuses every way in which a credential could cross a network unencrypted.

@@ -23,3 +23,15 @@ func TestCredentialsLeaveTheMachineOnlyEncrypted(t *testing.T) {
 		require.NoError(t, config.checkPlaintext())
 	}
 }
+
+func TestShortSecretsServeOnLoopbackOnly(t *testing.T) {
+	config := Config{GRPCListen: "127.0.0.1:8181", HTTPListen: "127.0.0.1:8180", AdminToken: "admin", APIKey: "fifteen-letters\n"}
+	config.Mesh.MeshEncrypted = true
+	require.NoError(t, config.check())
+	config.HTTPListen = ":8180"
+	require.ErrorContains(t, config.check(), "WEIR_ADMIN_TOKEN has 5 characters, and needs 16")
+	config.AdminToken = ""
+	require.ErrorContains(t, config.check(), "WEIR_API_KEY has 15 characters")
+	config.APIKey = "sixteen--letters"
+	require.NoError(t, config.check())
+}

@@ -13,6 +13,7 @@ import (
 	"example.com/weir/internal/access"
 	"example.com/weir/internal/cli"
 	"example.com/weir/internal/store"
+	"example.com/weir/internal/transport"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
@@ -42,7 +43,7 @@ func seed(ctx context.Context, db *store.Store, key *weirv1.Key, secret, file st
 			return "", err
 		}
 	}
-	if len(secret) > maxSecretBytes || strings.ContainsFunc(secret, func(c rune) bool { return c <= ' ' || c > '~' }) {
+	if len(secret) > maxSecretBytes || !transport.IsToken(secret) {
 		return "", fmt.Errorf("must be at most %d printable ASCII characters, without spaces", maxSecretBytes)
 	}
 	if secret != "" && len(secret) < shortSecretBytes {

@@ -4,7 +4,6 @@ package policyd
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -47,7 +46,7 @@ type daemon struct {
 
 // Run serves until ctx ends or a part fails.
 func Run(ctx context.Context, config Config) error {
-	if err := config.checkPlaintext(); err != nil {
+	if err := config.check(); err != nil {
 		return err
 	}
 	d := &daemon{config: &config, metrics: prometheus.NewRegistry(), mux: http.NewServeMux()}
@@ -57,7 +56,7 @@ func Run(ctx context.Context, config Config) error {
 			_ = closePart()
 		}
 	}()
-	for _, step := range []func(context.Context) error{d.listen, d.restore, d.openStore, d.addNotifier, d.openHistory, d.addAPI, d.addPanel, d.addWebhooks, d.addChecks} {
+	for _, step := range []func(context.Context) error{d.listen, d.lockDataDir, d.restore, d.openStore, d.addNotifier, d.openHistory, d.addAPI, d.addPanel, d.addWebhooks, d.addChecks} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -102,9 +101,9 @@ func (d *daemon) listen(context.Context) error {
 
 // bind opens a listener, and replaces addr with where it really listens, which differs for port 0.
 func (d *daemon) bind(flag string, addr *string) (net.Listener, error) {
-	listener, err := transport.Listen(*addr)
+	listener, err := transport.Listen(flag, *addr)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
+		return nil, err
 	}
 	*addr = listener.Addr().String()
 	d.closers = append(d.closers, listener.Close)

@@ -54,9 +54,20 @@ func TestBadFlags(t *testing.T) {
 		"each credential needs its own": {"--admin-token", adminToken, "--api-key", adminToken},
 		"WEIR_API_KEY: must be":         {"--api-key", "two words"},
 		"--http-listen":                 {"--http-listen", "127.0.0.1"},
+		`--grpc-listen "8181" must be`:  {"--grpc-listen", "8181"},
+		`--data-dir "startup_test.go"`:  {"--data-dir", "startup_test.go"},
 	} {
 		require.ErrorContains(t, policyd.Run(t.Context(), parse(t, flags...)), says)
 	}
+}
+
+func TestOnePolicydToADataDirectory(t *testing.T) {
+	first := start(t, seeds...)
+	dir := first.config.Database.DataDir
+	require.ErrorContains(t, policyd.Run(t.Context(), parse(t, "--data-dir", dir)), "in use by another policyd")
+	first.admin("POST /v1/rules", loginRule)
+	first.stop()
+	start(t, "--data-dir", dir).admin("GET /v1/rules/login", "")
 }
 
 func TestTLSOnBothListeners(t *testing.T) {

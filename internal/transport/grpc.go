@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"strconv"
 	"strings"
 	"time"
 
@@ -34,10 +33,11 @@ type Client struct {
 
 // Dial prepares a connection that presents token as a bearer token. It connects on first use.
 func (c Client) Dial(addr, token string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	// Given no port, gRPC would try 443.
-	_, port, _ := net.SplitHostPort(strings.TrimPrefix(addr, "dns:///"))
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil && !strings.HasPrefix(addr, "unix:") {
+	if CheckAddress("--policyd", strings.TrimPrefix(addr, "dns:///")) != nil {
 		return nil, fmt.Errorf("--policyd %q must be policyd's gRPC address as HOST:PORT, such as 127.0.0.1:8181, or unix:PATH", addr)
+	}
+	if strings.HasPrefix(addr, ":") {
+		addr = "localhost" + addr
 	}
 	security := insecure.NewCredentials()
 	if c.PolicydTLS || c.TLS != (ClientTLS{}) {
@@ -58,6 +58,11 @@ func (c Client) Dial(addr, token string, options ...grpc.DialOption) (*grpc.Clie
 		grpc.WithDisableServiceConfig(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
 	}, options...)...)
+}
+
+// IsToken reports whether secret can be sent as a bearer token.
+func IsToken(secret string) bool {
+	return !strings.ContainsFunc(secret, func(c rune) bool { return c <= ' ' || c > '~' })
 }
 
 // Bearer is a token as per-call credentials.

@@ -11,13 +11,36 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 )
 
+// CheckAddress refuses what is neither "host:port" nor "unix:PATH". Go would take an empty address for
+// any port on every interface, and gRPC a missing port for 443.
+func CheckAddress(flag, addr string) error {
+	_, port, _ := net.SplitHostPort(addr)
+	path, isUnix := strings.CutPrefix(addr, "unix:")
+	if _, err := strconv.ParseUint(port, 10, 16); err == nil || isUnix && path != "" {
+		return nil
+	}
+	return fmt.Errorf("%s %q must be HOST:PORT, such as 127.0.0.1:8181, or unix:PATH", flag, addr)
+}
+
 // Listen opens "host:port" or "unix:PATH". A socket left by a process that was killed is replaced.
-// The socket's directory decides who may connect.
-func Listen(addr string) (net.Listener, error) {
+// The socket's directory decides who may connect. Errors name flag.
+func Listen(flag, addr string) (net.Listener, error) {
+	if err := CheckAddress(flag, addr); err != nil {
+		return nil, err
+	}
+	listener, err := listen(addr)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return listener, nil
+}
+
+func listen(addr string) (net.Listener, error) {
 	path, isUnix := strings.CutPrefix(addr, "unix:")
 	if !isUnix {
 		return net.Listen("tcp", addr)

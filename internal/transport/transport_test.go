@@ -20,7 +20,7 @@ func TestMutualTLSFollowsTheFiles(t *testing.T) {
 	certs := testenv.NewCertificates(t)
 	config, err := transport.ServerTLS{Cert: certs.Cert, Key: certs.Key, ClientCA: certs.CA}.Config()
 	require.NoError(t, err)
-	listener, err := transport.Listen("127.0.0.1:0")
+	listener, err := transport.Listen("--listen", "127.0.0.1:0")
 	require.NoError(t, err)
 	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)))
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
@@ -67,13 +67,13 @@ func TestCredentialsStayOffTheNetworkInPlaintext(t *testing.T) {
 
 func TestASocketIsReplacedOnlyIfNobodyListens(t *testing.T) {
 	addr := "unix:" + filepath.Join(t.TempDir(), "s")
-	first, err := transport.Listen(addr)
+	first, err := transport.Listen("--listen", addr)
 	require.NoError(t, err)
-	_, err = transport.Listen(addr)
+	_, err = transport.Listen("--listen", addr)
 	require.ErrorContains(t, err, "already in use")
 	first.(*net.UnixListener).SetUnlinkOnClose(false)
 	require.NoError(t, first.Close())
-	second, err := transport.Listen(addr)
+	second, err := transport.Listen("--listen", addr)
 	require.NoError(t, err)
 	require.NoError(t, second.Close())
 }
@@ -86,8 +86,15 @@ func TestAnAddressNeedsAPort(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, conn.Close())
 	}
-	for _, addr := range []string{"127.0.0.1", "localhost:", "http://localhost:8181", "http://localhost", "localhost:81810"} {
+	for _, addr := range []string{"127.0.0.1", "localhost:", "http://localhost:8181", "http://localhost", "localhost:81810", "8181", "", "unix:"} {
 		_, err := client.Dial(addr, "")
 		require.ErrorContains(t, err, "HOST:PORT", addr)
+		_, err = transport.Listen("--listen", addr)
+		require.ErrorContains(t, err, "HOST:PORT", addr)
 	}
+
+	conn, err := transport.Client{}.Dial(":8181", "token")
+	require.NoError(t, err)
+	require.Equal(t, "localhost:8181", conn.Target())
+	require.NoError(t, conn.Close())
 }

@@ -228,7 +228,7 @@ func TestCancelStopsTheServersReplay(t *testing.T) {
 	replay := &endlessReplay{begun: cancel, stopped: make(chan struct{})}
 	server := grpc.NewServer()
 	weirv1.RegisterEvidenceServiceServer(server, replay)
-	listener, err := transport.Listen("127.0.0.1:0")
+	listener, err := transport.Listen("--listen", "127.0.0.1:0")
 	require.NoError(t, err)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()

@@ -67,8 +67,8 @@ func (s *session) connect() error {
 	if err != nil {
 		return fmt.Errorf("admin token: %w", err)
 	}
-	if strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c > '~' }) {
-		return fmt.Errorf("the token from %s must be one line of printable ASCII", from)
+	if !transport.IsToken(token) {
+		return fmt.Errorf("the token from %s must be one line of printable ASCII, without spaces", from)
 	}
 	s.tokenFrom = from
 	s.conn, err = s.Server.Dial(addr, token)
