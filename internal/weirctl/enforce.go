@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -57,6 +58,7 @@ func (c *ruleEnforceCmd) Run(ctx context.Context, s *session) error {
 	case err != nil:
 		return err
 	}
+	s.warnOfIdleReplicas(ctx)
 	return s.show(rule, func(p *printer) {
 		verb := "Enforcing"
 		if enforced(before) {
@@ -65,6 +67,15 @@ func (c *ruleEnforceCmd) Run(ctx context.Context, s *session) error {
 		p.prosef("%s %s, revision %d, for %s: until %s.", verb, rule.Name, rule.Revision, ruletext.Seconds(seconds), formatTime(rule.EnforceUntil, secondLayout))
 		p.next("It then returns to shadow by itself. To stop sooner:", s.command("rule", "revert", rule.Name))
 	})
+}
+
+// warnOfIdleReplicas names the running replicas that will not enforce. The rule is enforced by now, so
+// it waits only briefly, and a failure to find out is no error.
+func (s *session) warnOfIdleReplicas(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	overview, _ := s.traffic().GetOverview(ctx, &weirv1.GetOverviewRequest{SpanSec: 60})
+	s.log.idleReplicas(overview)
 }
 
 // enforceCommand names the revision, so that an edit made since the report cannot be enforced by it.

@@ -43,6 +43,7 @@ func TestEveryHelpHasExamplesThatWork(t *testing.T) {
 	}
 	visit(newParser(&grammar{}).Model.Node, "")
 	require.Equal(t, ok(t, "--help"), ok(t, ""))
+	require.Equal(t, ok(t, "--version"), ok(t, "version"))
 	require.Equal(t, ok(t, "rule --help"), ok(t, "rule"))
 	require.Equal(t, ok(t, "rule get --help"), ok(t, "help rule get"))
 }

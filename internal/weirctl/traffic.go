@@ -143,4 +143,18 @@ func (p *printer) replicas(o *weirv1.Overview) {
 			ruletext.Duration(time.Duration(replica.AuditLagMs)*time.Millisecond))
 	}
 	p.section("Replicas", t)
+	p.idleReplicas(o)
+}
+
+// idleReplicas warns of each running replica that enforces nothing, and says why.
+func (p *printer) idleReplicas(o *weirv1.Overview) {
+	for _, replica := range o.GetReplicas() {
+		switch {
+		case replica.State != "up":
+		case replica.Protection != "on":
+			p.prosef("Warning: replica %s runs with --protection %s, so it enforces nothing.", replica.Name, replica.Protection)
+		case replica.PolicyVersion == 0:
+			p.prosef("Warning: replica %s holds no policy, so it enforces nothing. Its log says why: check its API key and --policyd.", replica.Name)
+		}
+	}
 }

@@ -9,11 +9,14 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// helpIfMeant turns "weirctl", "weirctl rule" and "weirctl help rule get" into requests for help.
+// helpIfMeant turns "weirctl", "weirctl rule" and "weirctl help rule get" into requests for help, and
+// "weirctl version" into --version.
 func helpIfMeant(root *kong.Node, args []string) []string {
 	switch {
 	case len(args) > 0 && args[0] == "help":
 		return slices.Concat(args[1:], []string{"--help"})
+	case slices.Equal(args, []string{"version"}):
+		return []string{"--version"}
 	case len(args) == 0,
 		len(args) == 1 && slices.ContainsFunc(root.Children, func(n *kong.Node) bool { return n.Name == args[0] && !n.Leaf() }):
 		return slices.Concat(args, []string{"--help"})
