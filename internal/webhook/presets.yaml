@@ -1,4 +1,4 @@
-# The providers that Weir knows, as contracts. docs/webhooks.md says which facts are unconfirmed.
+# The providers that Weir knows, as contracts. docs/webhook-providers.md says which facts are unconfirmed.
 
 standard: &standard
   signature: header:webhook-signature|header:svix-signature

@@ -16,7 +16,7 @@ import (
 const createMux = "webhook create mux --path /hooks/mux --provider mux --secret mux --deliver-to http://127.0.0.1:3000/events"
 
 func TestLifeOfAWebhook(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/webhooks.md")
+	manual, err := os.ReadFile("../../docs/webhook-providers.md")
 	require.NoError(t, err)
 	startPolicyd(t)
 	t.Setenv("WEIR_MODE", "off") // Meant for something else.
