@@ -134,14 +134,21 @@ func TestOnlyAKeyWithTheScopeStoresEvents(t *testing.T) {
 
 // This one runs alone: under the race detector, such a body takes seconds of both cores.
 func TestLargeBodiesStayWithinTheMemoryBudget(t *testing.T) {
-	const size, burst = 25_000_000, 12
+	const burst = 12
+	size := int32(25_000_000)
+	if rig.Race() {
+		// Still more than the budget admits at once. With the race detector on a busy machine, the
+		// largest body outlasts the 5 s for storing it or Envoy's 11 s for the check.
+		size = 9_000_000
+	}
 	s := start(t, rig.Options{EditEnvoy: func(config string) string {
 		return strings.NewReplacer("max_request_bytes: 1048577", fmt.Sprint("max_request_bytes: ", size+1),
 			"allow_partial_message: true", "allow_partial_message: false").Replace(config)
 	}})
 	h := s.guard(t, "large", &weirv1.Webhook{Provider: "github", MaxBodyBytes: size})
-	request := h.github(strings.Repeat("x", size))
-	h.expect(request, 200, "accepted")
+	request := h.github(strings.Repeat("x", int(size)))
+	h.retry(request)
+	require.EqualValues(t, 1, h.stats(t).GetAccepted())
 	rig.Eventually(t, func(c *assert.CollectT) { require.EqualValues(c, 1, h.stats(c).GetDelivered()) })
 	require.True(t, request.Body == h.received()[0].body) //nolint:testifylint // Equal would print both.
 
