@@ -44,8 +44,8 @@ func TestFromAnEventToAnEnforcedRuleAndBack(t *testing.T) {
 	b.beforeEachPage(inBackground)
 
 	b.click(`[data-link]:not([data-tip*="Requests: 0"])`)
-	b.see(".busiest section:first-child tbody", "POST /accounts/{id}/reset\t12\t100%")
-	b.see(".busiest section:last-child tbody", "203.0.113.7\t12\t100%")
+	b.see(".busiest section:first-child tbody", "POST /accounts/{id}/reset\t12\t100.0%")
+	b.see(".busiest section:last-child tbody", "203.0.113.7\t12\t100.0%")
 	b.see(".events", "/accounts/{id}/reset")
 	b.click(".events summary")
 	b.see("details[open] .primary", "Create protection rule")
