@@ -61,7 +61,9 @@ func (c *Client) JSON(method, path, body string) Answer {
 // AwaitPolicy waits until every running extauthz that fetches policies holds the current one.
 func (r *Rig) AwaitPolicy() {
 	r.t.Helper()
-	policy, err := r.Client(r.Policyd[0], r.APIKey).GetPolicy(r.t.Context(), &weirv1.GetPolicyRequest{})
+	client := r.Client(r.Policyd[0], r.APIKey)
+	defer client.Conn.Close()
+	policy, err := client.GetPolicy(r.t.Context(), &weirv1.GetPolicyRequest{})
 	require.NoError(r.t, err)
 	for _, extauthz := range r.Extauthz {
 		if extauthz.Running() {
