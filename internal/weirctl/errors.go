@@ -78,6 +78,9 @@ func (s *session) printError(err error) {
 func (s *session) explain(failed *status.Status) error {
 	addr, err := s.Server.address(), errors.New(failed.Message())
 	switch code := failed.Code(); {
+	case strings.Contains(failed.Message(), "looked like an HTTP/1.1 header"), strings.Contains(failed.Message(), "unexpected HTTP status code"):
+		return hint(fmt.Errorf("the server at %s answers HTTP, not gRPC", addr),
+			"Set --policyd or WEIR_POLICYD to policyd's --grpc-listen address, on port 8181 by default. If a proxy is between, check that policyd is up.", "")
 	case code == codes.Unavailable && s.conn.GetState() != connectivity.Ready:
 		cause := strings.Trim(strings.TrimPrefix(failed.Message(), "connection error: desc = "), `"`)
 		return hint(fmt.Errorf("cannot reach policyd at %s: %s", addr, strings.TrimPrefix(cause, "transport: Error while dialing: ")),
