@@ -1,0 +1,2 @@
+// Package manual holds the README and docs/ to the product: their links, names and examples.
+package manual
