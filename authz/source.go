@@ -131,7 +131,7 @@ func ParseNetworks(entries []string) (Networks, error) {
 			prefix, err = addr.Prefix(addr.BitLen())
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%q is not an address or a CIDR such as 10.0.0.0/8", entry)
+			return nil, fmt.Errorf("%.120q is not an address or a CIDR such as 10.0.0.0/8", entry)
 		}
 		if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
 			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)

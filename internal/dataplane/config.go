@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -14,6 +15,8 @@ const (
 	minBudget cli.Bytes = 64 << 20
 	maxBudget cli.Bytes = 64 << 30
 	maxHeld             = 100_000
+	// maxProxies bounds the time of a check, which may look at each.
+	maxProxies = 4096
 )
 
 var (
@@ -24,7 +27,7 @@ var (
 // Config is the flags of the Check service.
 type Config struct {
 	Protection     string    `enum:"on,shadow,off" default:"on" help:"on enforces; shadow only marks, whatever policyd says; off never fetches a policy."`
-	TrustedProxies []string  `placeholder:"CIDRS" help:"Peers whose x-forwarded-for is believed, such as your load balancer."`
+	TrustedProxies []string  `placeholder:"CIDRS" help:"Peers whose x-forwarded-for is believed, such as your load balancer. At most 4,096."`
 	ClientIPHeader string    `name:"client-ip-header" default:"x-forwarded-for" help:"The header in which trusted proxies name the client."`
 	MemoryBudget   cli.Bytes `default:"256MiB" help:"Memory for checking: up to half for windows and an eighth for the audit buffer, the rest for webhook bodies and the runtime."`
 	MaxHeld        int64     `default:"512" help:"The most checks that delays hold at once. Keep it well below Envoy's circuit breaker."`
@@ -60,5 +63,5 @@ func (c *Config) Validate() error {
 	case c.Replica != "" && !replicaName.MatchString(c.Replica):
 		return fmt.Errorf("--replica %q must be 1 to 253 printable ASCII characters, without spaces", c.Replica)
 	}
-	return authz.CheckRange("--max-held", c.MaxHeld, 0, maxHeld)
+	return cmp.Or(authz.CheckRange("--max-held", c.MaxHeld, 0, maxHeld), authz.CheckRange("number of --trusted-proxies", int64(len(c.TrustedProxies)), 0, maxProxies))
 }

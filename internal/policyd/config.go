@@ -5,13 +5,17 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"unicode/utf8"
 
+	"example.com/weir/authz"
 	"example.com/weir/internal/audit"
 	"example.com/weir/internal/dataplane"
 	"example.com/weir/internal/history"
 	"example.com/weir/internal/sqldb"
 	"example.com/weir/internal/transport"
 )
+
+const maxBannerChars = 1000
 
 // Config is policyd's flags.
 type Config struct {
@@ -21,7 +25,7 @@ type Config struct {
 
 	MetricsListen string `placeholder:"ADDR" help:"Also serve /healthz, /readyz and /metrics here, without TLS, for probes that have no client certificate."`
 
-	PanelBanner string `placeholder:"TEXT" help:"Show this at the top of every page of the panel, such as the name of the environment."`
+	PanelBanner string `placeholder:"TEXT" help:"Show this at the top of every page of the panel, such as the name of the environment. At most 1,000 characters."`
 
 	Database sqldb.Config   `embed:"" group:"Storage"`
 	History  history.Config `embed:"" group:"Storage"`
@@ -42,7 +46,8 @@ type Config struct {
 // check refuses bad flags before anything is opened.
 func (c *Config) check() error {
 	return cmp.Or(transport.CheckAddress("--grpc-listen", c.GRPCListen), transport.CheckAddress("--http-listen", c.HTTPListen),
-		c.checkPlaintext(), c.checkSeed("WEIR_ADMIN_TOKEN", c.AdminToken), c.checkSeed("WEIR_API_KEY", c.APIKey))
+		c.checkPlaintext(), c.checkSeed("WEIR_ADMIN_TOKEN", c.AdminToken), c.checkSeed("WEIR_API_KEY", c.APIKey),
+		authz.CheckRange("length of --panel-banner", int64(utf8.RuneCountInString(c.PanelBanner)), 0, maxBannerChars))
 }
 
 // checkSeed refuses a secret that is short enough to guess, if other machines could try.

@@ -1,9 +1,13 @@
 package policyd
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"example.com/weir/internal/dataplane"
 )
 
 func TestCredentialsLeaveTheMachineOnlyEncrypted(t *testing.T) {
@@ -34,4 +38,11 @@ func TestShortSecretsServeOnLoopbackOnly(t *testing.T) {
 	require.ErrorContains(t, config.check(), "WEIR_API_KEY has 15 characters")
 	config.APIKey = "sixteen--letters"
 	require.NoError(t, config.check())
+}
+
+func TestLongFlagsAreRefused(t *testing.T) {
+	config := Config{GRPCListen: "127.0.0.1:8181", HTTPListen: "127.0.0.1:8180", PanelBanner: strings.Repeat("é", 1001)}
+	require.EqualError(t, config.check(), `length of --panel-banner "1001" must be from 0 to 1000`)
+	checks := dataplane.Config{ClientIPHeader: "x-real-ip", MemoryBudget: 256 << 20, TrustedProxies: slices.Repeat([]string{"10.0.0.1"}, 4097)}
+	require.EqualError(t, checks.Validate(), `number of --trusted-proxies "4097" must be from 0 to 4096`)
 }

@@ -126,7 +126,7 @@ func parseSources(text string) (*block.SourceRange, error) {
 		return nil, nil
 	case err == nil:
 		return new(block.RangeOf(networks[0])), nil
-	case hostName.MatchString(text):
+	case len(text) <= maxHostNameBytes && hostName.MatchString(text):
 		return &block.SourceRange{Low: authz.NamedSource(text), High: authz.NamedSource(text)}, nil
 	}
 	return nil, &authz.FieldError{Field: "source", Value: text, Problem: "must be an address, a CIDR such as 10.0.0.0/8, or a host name from an imported log"}

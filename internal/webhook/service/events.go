@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -19,10 +18,11 @@ import (
 )
 
 const (
-	maxTasks      = 1000
-	daySec        = 86400
-	defaultTTLSec = 30 * daySec
-	maxTTLSec     = 366 * daySec
+	maxTaskIDBytes = 4096
+	maxTasks       = 1000
+	daySec         = 86400
+	defaultTTLSec  = 30 * daySec
+	maxTTLSec      = 366 * daySec
 )
 
 var states = []string{queue.Received, queue.Processing, queue.Completed, queue.Rejected, queue.Dead, queue.Observed}
@@ -96,8 +96,10 @@ func (s service) ExpectWebhookTasks(ctx context.Context, req *weirv1.ExpectWebho
 	ttlSec := int64(cmp.Or(req.GetTtlSec(), defaultTTLSec))
 	_, err := s.store.GetWebhook(ctx, req.GetName())
 	err = cmp.Or(err, authz.CheckRange("ttlSec", ttlSec, 1, maxTTLSec), authz.CheckRange("number of taskIds", int64(len(req.GetTaskIds())), 1, maxTasks))
-	if slices.Contains(req.GetTaskIds(), "") {
-		err = &authz.FieldError{Field: "taskIds", Problem: "must not be empty"}
+	for _, id := range req.GetTaskIds() {
+		if id == "" || len(id) > maxTaskIDBytes {
+			err = &authz.FieldError{Field: "taskIds", Value: id, Problem: fmt.Sprintf("must not be empty, or over %d bytes", maxTaskIDBytes)}
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -39,8 +40,14 @@ func shown(err error) error {
 	return err
 }
 
+// maxTallies is more than one for each webhook that there can be.
+const maxTallies = 1000
+
 func (s service) IngestWebhooks(ctx context.Context, req *weirv1.IngestWebhooksRequest) (*weirv1.IngestWebhooksResponse, error) {
-	if err := authz.CheckRange("number of events", int64(len(req.GetEvents())), 0, webhook.MaxBatch); err != nil {
+	if err := cmp.Or(
+		authz.CheckRange("number of events", int64(len(req.GetEvents())), 0, webhook.MaxBatch),
+		authz.CheckRange("number of tallies", int64(len(req.GetTallies())), 0, maxTallies),
+	); err != nil {
 		return nil, err
 	}
 	verdicts, err := s.queue.Ingest(ctx, req)
