@@ -24,7 +24,7 @@ func (r rules) ListRules(context.Context) ([]*weirv1.Rule, error) { return r, ni
 func (rules) PolicyVersion(context.Context) (int64, error)        { return 9, nil }
 
 // newService holds four live requests, 1 ms apart, after two imported ones.
-func newService(t *testing.T) *traffic.Service {
+func newService(t testing.TB) *traffic.Service {
 	store, err := history.Open(t.Context(), sqldb.Config{DataDir: t.TempDir()}, history.Config{Now: func() time.Time { return noon }})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, store.Close()) })
@@ -175,4 +175,30 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 	overview, err := service.GetOverview(t.Context(), &weirv1.GetOverviewRequest{})
 	require.NoError(t, err)
 	require.EqualValues(t, 6, overview.Requests, "a refused import stores nothing")
+}
+
+// FuzzPageToken holds that any token is refused by name, or continues the list from some point.
+func FuzzPageToken(f *testing.F) {
+	service := newService(f)
+	all, err := service.ListEvents(f.Context(), &weirv1.ListEventsRequest{})
+	require.NoError(f, err)
+	first, err := service.ListEvents(f.Context(), &weirv1.ListEventsRequest{PageSize: 2})
+	require.NoError(f, err)
+	for _, seed := range []string{first.NextPageToken, "7fffffffffffffff--1-80000", "2-0-0", "1-1-1", "page 2"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, token string) {
+		page, err := service.ListEvents(t.Context(), &weirv1.ListEventsRequest{PageToken: token})
+		if err != nil {
+			var refused *authz.FieldError
+			require.ErrorAs(t, err, &refused)
+			require.Equal(t, "pageToken", refused.Field)
+			return
+		}
+		require.Empty(t, page.NextPageToken)
+		require.LessOrEqual(t, len(page.Events), len(all.Events))
+		for i, event := range page.Events {
+			require.EqualExportedValues(t, all.Events[len(all.Events)-len(page.Events)+i], event)
+		}
+	})
 }
