@@ -16,7 +16,7 @@ import (
 const maxAutomaticLimits = 12
 
 // Curve replays a rule at each of several limits. It takes one scan, and one more if it has to pick
-// the limits. An invalid request is an *authz.FieldError.
+// the limits, or two more if their windows overflow. An invalid request is an *authz.FieldError.
 func Curve(ctx context.Context, history History, request *weirv1.GetCurveRequest) (*weirv1.Curve, error) {
 	rule, limits, err := parseCurve(request)
 	if err != nil {
@@ -34,14 +34,19 @@ func Curve(ctx context.Context, history History, request *weirv1.GetCurveRequest
 		c = &census{}
 		return append(t.readers(), c.read)
 	}
-	if len(request.GetLimits()) > 0 {
+	given := len(request.GetLimits()) > 0
+	if given {
 		err = scan(ctx, history, rule, nil, prepare(nil)...)
-	} else {
+	}
+	// With a profile, only the sources that can exceed a limit need windows.
+	if !given || err == nil && t.evicted() {
 		var p *profile
 		if p, err = profileOf(ctx, history, rule, 1); err != nil {
 			return nil, err
 		}
-		c, limits = &p.census, append(limits, automaticLimits(p.load.sizes(rule.KeyBy))...)
+		if c = &p.census; !given {
+			limits = append(limits, automaticLimits(p.load.sizes(rule.KeyBy))...)
+		}
 		err = p.rescan(ctx, prepare)
 	}
 	if err != nil {

@@ -52,3 +52,21 @@ func TestTooManySourcesAreEstimated(t *testing.T) {
 	require.InEpsilon(t, requests, curve.GetPoints()[0].GetSources(), 0.03)
 	require.Zero(t, curve.GetPoints()[len(curve.GetPoints())-1].GetAffected())
 }
+
+func TestCurveIsExactWhenItsLimitsCannotEachHoldEverySource(t *testing.T) {
+	t.Parallel()
+	const sources = 50_000
+	history := lastWeek().send(1, address("203.0.113.1"), noon-hour, 0, 1)
+	for n := range sources {
+		history.send(1, client(n), noon-hour+int64(n), 0, 1)
+	}
+	history.send(1, address("203.0.113.1"), noon-minute, 0, 2)
+	request := &weirv1.GetCurveRequest{Rule: loginRule(2)}
+	request.Rule.WindowSec = 86_400
+	for limit := range int32(shadow.MaxCurvePoints) {
+		request.Limits = append(request.Limits, limit+2)
+	}
+	curve, err := shadow.Curve(t.Context(), history, request)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, curve.GetPoints()[0].GetAffected())
+}

@@ -2,6 +2,7 @@ package shadow
 
 import (
 	"math/bits"
+	"slices"
 
 	"example.com/weir/authz"
 	weirv1 "example.com/weir/proto/weir/v1"
@@ -106,6 +107,13 @@ func (t *trialShard) eachAffected(visit func(point int, source authz.Source)) {
 			visit(bits.TrailingZeros64(set), source)
 		}
 	}
+}
+
+// evicted says that some limit's windows outgrew their share of memory.
+func (t *trial) evicted() bool {
+	return slices.ContainsFunc(t.shards, func(s *trialShard) bool {
+		return slices.ContainsFunc(s.fleets, func(f *fleet) bool { return f.evicted > 0 })
+	})
 }
 
 func (t *trial) points() []*weirv1.CurvePoint {
