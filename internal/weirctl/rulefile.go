@@ -21,6 +21,8 @@ import (
 
 const (
 	maxRuleFileBytes = 8 << 20
+	// maxValueBytes bounds a value once its aliases are resolved, which can far outgrow the file.
+	maxValueBytes = 64 << 10
 	// maxRuleKeys refuses a mapping that cannot be a rule before its keys are compared pairwise.
 	maxRuleKeys = 50
 	maxProblems = 20
@@ -160,20 +162,25 @@ func (f *ruleFiles) entries(mapping *yaml.Node) []entry {
 }
 
 // text gives an entry's value as a flag would carry it.
-func (e entry) text(list bool) (string, bool) {
+func (e entry) text(list bool) (string, error) {
 	items := []*yaml.Node{e.value}
 	if list && e.value.Kind == yaml.SequenceNode {
 		items = e.value.Content
 	}
 	var texts []string
+	size := 0
 	for _, item := range items {
-		if item = cmp.Or(item.Alias, item); item.Kind != yaml.ScalarNode {
-			return "", false
-		} else if item.ShortTag() != "!!null" {
+		item = cmp.Or(item.Alias, item)
+		switch size += len(item.Value); {
+		case item.Kind != yaml.ScalarNode:
+			return "", errors.New("must be a plain value, or for exempt a list of them")
+		case size > maxValueBytes:
+			return "", fmt.Errorf("must be at most %d KiB", maxValueBytes>>10)
+		case item.ShortTag() != "!!null":
 			texts = append(texts, strings.TrimSpace(item.Value))
 		}
 	}
-	return strings.Join(texts, ","), true
+	return strings.Join(texts, ","), nil
 }
 
 // fileFields are the keys of a rule in a file. The name of a field's flag is accepted too.
@@ -238,9 +245,9 @@ func (f *ruleFiles) setField(spec *weirv1.Rule, given map[string]entry, e entry)
 		return
 	}
 	given[field.Key] = e
-	written, ok := e.text(field.Key == "exempt")
-	if !ok {
-		f.problemf(e.line, "%s must be a plain value, or for exempt a list of them", e.key)
+	written, err := e.text(field.Key == "exempt")
+	if err != nil {
+		f.problemf(e.line, "%s %v", e.key, err)
 		return
 	}
 	text := written
