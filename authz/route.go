@@ -55,6 +55,9 @@ func parseTemplate(route string) (Route, error) {
 		return Route{}, errors.New("must have no query, fragment or ;parameters, which matching ignores")
 	}
 	r := Route{method: strings.ToUpper(fields[0])}
+	if r.method == "ANY" || r.method == "ALL" { // As other routers spell it.
+		r.method = anyMethod
+	}
 	if r.method != anyMethod && r.method != string(appendMethod(nil, []byte(r.method))) {
 		return Route{}, errors.New("must start with one method such as GET, or * for any")
 	}
@@ -67,7 +70,7 @@ func parseTemplate(route string) (Route, error) {
 			r.rest = true
 		case isVariable(part):
 			r.segments = append(r.segments, "")
-		case strings.ContainsAny(part, "*{}") || part[0] == ':':
+		case strings.ContainsAny(part, "*{}<>[]^|\\") || part[0] == ':':
 			return Route{}, fmt.Errorf("has the segment %q: use {name} for one whole segment, or a final ** for any rest", part)
 		case literal == "." || literal == "..":
 			return Route{}, errors.New("must have no dot segments")

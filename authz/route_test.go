@@ -35,6 +35,7 @@ func TestRouteCases(t *testing.T) {
 		{Route: strings.Repeat("/x", authz.MaxSegments), Method: "GET", Path: deep, Matches: false},
 		{Route: "/café", Method: "GET", Path: "/CAF%C3%89", Matches: true},
 		{Route: "/v1/things:search", Method: "GET", Path: "/v1/things%3Asearch", Matches: true},
+		{Route: "any /a", Method: "PUT", Path: "/a", Matches: true},
 		{Route: "HEAD /a", Method: "GET", Path: "/a", Matches: false},
 	}...) {
 		require.Equal(t, c.Matches, matches(t, c.Route, "", authz.NewTarget(c.Method, "example.com", c.Path)), "%.200v", c)
@@ -95,6 +96,8 @@ func TestBadRulesNameTheFieldTheValueAndTheFix(t *testing.T) {
 		`or a final ** for any rest`:                 {Route: "GET /**/x", MaxRequests: 1},
 		`"/a\x00" must have no control`:              {Route: "/a\x00", MaxRequests: 1},
 		`"/a\u200b" must have no control`:            {Route: "/a\u200b", MaxRequests: 1},
+		`has the segment "<id>"`:                     {Route: "GET /users/<id>", MaxRequests: 1},
+		`has the segment "[0-9]+"`:                   {Route: "GET /users/[0-9]+", MaxRequests: 1},
 		`must have no query`:                         {Route: "GET /a?b=1", MaxRequests: 1},
 		`must be a method and a path`:                {Route: "GET https://example.com/a", MaxRequests: 1},
 		`must start with one method`:                 {Route: "GET,POST /a", MaxRequests: 1},

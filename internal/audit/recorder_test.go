@@ -62,10 +62,10 @@ func (r *recording) request(target string, verdict authz.Verdict) {
 }
 
 // record runs a recorder for as long as act, and stops it cleanly.
-func record(t *testing.T, bufferBytes int64, act func(*recording)) *recording {
+func record(t *testing.T, act func(*recording)) *recording {
 	r := &recording{}
 	synctest.Test(t, func(t *testing.T) {
-		r.Recorder = audit.NewRecorder(audit.RecorderConfig{Replica: "a", NowMs: r.now, BufferBytes: bufferBytes, Metrics: prometheus.NewRegistry()})
+		r.Recorder = audit.NewRecorder(audit.RecorderConfig{Replica: "a", NowMs: r.now, BufferBytes: 1 << 20, Metrics: prometheus.NewRegistry()})
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		running.Go(func() { r.Run(ctx, &r.sink) })
@@ -79,7 +79,7 @@ func record(t *testing.T, bufferBytes int64, act func(*recording)) *recording {
 
 func TestBatchesHoldOrderVerdictsAndPolicy(t *testing.T) {
 	shadow, enforced := authz.Mark{RuleID: 5, Revision: 2, Action: authz.Reject}, authz.Mark{RuleID: 5, Revision: 2, Action: authz.Reject, Enforced: true}
-	got := record(t, 1<<20, func(r *recording) {
+	got := record(t, func(r *recording) {
 		r.PolicyChanged(3)
 		r.request("GET - /a", authz.Verdict{})
 		time.Sleep(7 * time.Millisecond)
@@ -103,7 +103,7 @@ func TestBatchesHoldOrderVerdictsAndPolicy(t *testing.T) {
 
 func TestAnOutageDropsTheOldestAndLeavesAGapOfKnownSize(t *testing.T) {
 	const total = 100_000
-	got := record(t, 1<<20, func(r *recording) {
+	got := record(t, func(r *recording) {
 		r.down.Store(true)
 		for n := range total {
 			r.request(fmt.Sprint("GET - /", n%90), authz.Verdict{})
@@ -123,7 +123,7 @@ func TestAnOutageDropsTheOldestAndLeavesAGapOfKnownSize(t *testing.T) {
 }
 
 func TestABatchWaitsForItsWebhookVerdict(t *testing.T) {
-	got := record(t, 1<<20, func(r *recording) {
+	got := record(t, func(r *recording) {
 		settle := r.Record(&extauthz.Entry{AtMs: r.now(), Target: []byte("POST - /hook"), Pending: true})
 		time.Sleep(2 * time.Second)
 		require.Empty(t, r.filled())
@@ -134,7 +134,7 @@ func TestABatchWaitsForItsWebhookVerdict(t *testing.T) {
 
 func TestRecordedTimeFollowsAStepOfTheWallClock(t *testing.T) {
 	var wallMs int64
-	r := record(t, 1<<20, func(r *recording) {
+	r := record(t, func(r *recording) {
 		r.behindMs.Store(3_600_000)
 		time.Sleep(21 * time.Second)
 		wallMs = time.Now().UnixMilli()
