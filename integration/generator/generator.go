@@ -30,6 +30,10 @@ type Traffic interface {
 // Client is an HTTP/2 client that writes prepared frames and polls its socket, so that it is
 // neither the limit nor a source of wake-up latency.
 type Client struct {
+	// Patience, if set, makes a Run with no rate sleep for up to that long until an answer comes. That
+	// suits a busy machine, where polling would take time from the server.
+	Patience time.Duration
+
 	t       testing.TB
 	conn    net.Conn
 	raw     syscall.RawConn
@@ -124,13 +128,17 @@ func (g *Client) exchange() error {
 		}
 		g.out = g.out[:0]
 	}
+	wait := g.Patience > 0 && g.open > 0
+	if wait {
+		_ = g.conn.SetReadDeadline(time.Now().Add(g.Patience))
+	}
 	var n int
 	var readErr error
 	err := g.raw.Read(func(fd uintptr) bool {
 		n, readErr = syscall.Read(int(fd), g.in[len(g.in):cap(g.in)])
-		return true
+		return !wait || !errors.Is(readErr, syscall.EAGAIN)
 	})
-	if errors.Is(readErr, syscall.EAGAIN) || errors.Is(readErr, syscall.EINTR) {
+	if err == nil && (errors.Is(readErr, syscall.EAGAIN) || errors.Is(readErr, syscall.EINTR)) {
 		return nil
 	}
 	if n <= 0 {

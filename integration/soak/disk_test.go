@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -58,7 +59,7 @@ func newDisk(t *testing.T, policyd *testenv.Server, dir string) *disk {
 }
 
 func (d *disk) startUnder(wrapper ...string) {
-	line := append(wrapper, d.program)
+	line := slices.Concat(wrapper, []string{d.program})
 	d.policyd.Path, d.policyd.Args = line[0], line[1:]
 }
 

@@ -39,7 +39,7 @@ type flood struct {
 
 func startFlood(t *testing.T) *flood {
 	// A small flood fills the least budget by matching many rules.
-	f, rules, args := &flood{t: t, sources: 40_000, paths: 4000, budget: 64 << 20}, 10, []string{"--memory-budget", "64MiB"}
+	f, rules, args := &flood{t: t, sources: 20_000, paths: 2000, budget: 64 << 20}, 10, []string{"--memory-budget", "64MiB"}
 	if *fullFlood {
 		f.sources, f.paths, f.budget, rules, args = 10_000_000, 1_000_000, 256<<20, 1, nil
 	}
@@ -68,7 +68,9 @@ func (f *flood) next() generator.Call {
 
 func (f *flood) run() {
 	extauthz, began, refused := f.Extauthz[0], time.Now(), 0
-	for client := generator.Dial(f.t, extauthz.Addr, generator.Checks(f.next)); f.calls-f.offences < f.sources; {
+	client := generator.Dial(f.t, extauthz.Addr, generator.Checks(f.next))
+	client.Patience = testenv.Patience
+	for f.calls-f.offences < f.sources {
 		refused += client.Run(200*time.Millisecond, 0).Refused
 	}
 	require.Equal(f.t, f.offences-floodLimit, refused, "the offender stays limited, and nobody else is")

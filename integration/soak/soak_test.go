@@ -45,7 +45,7 @@ func soak(s *site) {
 			switch elapsed := time.Since(began); {
 			case pass == 0:
 				s.try(f, shortHold)
-			case elapsed < *length && !(spare && f.endsPolicyd && elapsed > *length*2/3):
+			case elapsed < *length && (elapsed < *length*2/3 || !spare || !f.endsPolicyd):
 				s.try(f, shortHold+time.Duration(random.Int64N(int64(longHold))))
 			}
 		}
