@@ -175,7 +175,7 @@ func TestEngineAndLimiterAgreeWithTheModel(t *testing.T) {
 			require.True(t, slices.Equal(want.Marks, l.Marks), "seed %d step %d: want %v, got %v", seed, step, want.Marks, l.Marks)
 			for _, g := range grants {
 				over := slices.ContainsFunc(want.Marks, func(k authz.Mark) bool { return k.RuleID == g.Rule.ID })
-				require.True(t, over == limiters[g.Rule.ID].Step(from, now, want.RefusedApartFrom(g.Rule.ID)), "seed %d step %d", seed, step)
+				require.Equal(t, over, limiters[g.Rule.ID].Step(from, now, want.RefusedApartFrom(g.Rule.ID)), "seed %d step %d", seed, step)
 			}
 			marked += len(want.Marks)
 		}

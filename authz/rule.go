@@ -55,7 +55,7 @@ const (
 
 // Spec is a rule as its author writes it; *weirv1.Rule is one. Zero values take the defaults.
 type Spec interface {
-	GetId() int64 //nolint:revive,staticcheck // The generated getter's spelling.
+	GetId() int64
 	GetRevision() int32
 	GetName() string
 	GetRoute() string
