@@ -68,11 +68,11 @@ func (q *Queue) Event(ctx context.Context, id string) (*weirv1.WebhookEvent, err
 	return events[0], err
 }
 
-// IfDrained calls act if the route has no event left to deliver, and stores none until act returns.
-// Otherwise it returns how many there are.
+// IfDrained calls act if the route has no event left to deliver or redrive, and stores none until act
+// returns. Otherwise it returns how many there are.
 func (q *Queue) IfDrained(ctx context.Context, route string, act func() error) (queued int64, err error) {
 	err = q.write(ctx, func(t *txn) error {
-		t.each([]any{&queued}, func() {}, "SELECT COUNT(*) FROM webhook_events WHERE state IN ('received', 'processing') AND route = $1", route)
+		t.each([]any{&queued}, func() {}, "SELECT COUNT(*) FROM webhook_payloads WHERE route = $1", route)
 		if t.err != nil || queued > 0 {
 			return t.err
 		}

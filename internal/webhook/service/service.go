@@ -92,7 +92,7 @@ func (s service) DeleteWebhook(ctx context.Context, req *weirv1.DeleteWebhookReq
 	}
 	queued, err := s.queue.IfDrained(ctx, req.GetName(), remove)
 	if queued > 0 {
-		return nil, status.Errorf(codes.FailedPrecondition, "webhook %q has acknowledged events that are not yet delivered (%d): set its mode to off and let them drain, or force the deletion", req.GetName(), queued)
+		return nil, status.Errorf(codes.FailedPrecondition, "webhook %q has acknowledged events that are not yet delivered (%d): set its mode to off, let them drain and redrive its dead letters, or force the deletion", req.GetName(), queued)
 	}
 	return &emptypb.Empty{}, err
 }
