@@ -55,6 +55,8 @@ func write(t *testing.T, folder string) {
 	in.awaitRequests(14)
 
 	in.Policyd[0].Stop()
+	// As if the machine had restarted since: its uptime would tell policyd that the reader's clock is set back.
+	in.sql(t, "weir", "UPDATE policy SET boot_id = '' RETURNING 1")
 	known.WrittenAt = time.Now().UTC()
 	encoded, err := json.MarshalIndent(known, "", "  ")
 	require.NoError(t, err)
