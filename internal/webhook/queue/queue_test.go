@@ -304,7 +304,7 @@ func TestRedriveRefusesWhatIsPastTheMaximumAge(t *testing.T) {
 		require.True(t, f.latest().GetRedrivable())
 		kept, err := f.IfDrained(t.Context(), "r", func() error { return assert.AnError })
 		require.NoError(t, err)
-		require.EqualValues(t, young, kept, "dead letters that can be redriven keep their route from being deleted")
+		require.EqualValues(t, young+1, kept, "dead letters keep their route from being deleted until a sweep erases their payloads")
 		for _, want := range []int64{young, 0} {
 			result, err := f.Redrive(t.Context(), f.route, "")
 			require.NoError(t, err)
