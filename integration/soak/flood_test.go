@@ -29,7 +29,7 @@ const (
 	policydBytes, policydSetting = 1 << 30, "GOMEMLIMIT=768MiB"
 )
 
-// flood gives each call a source of its own, but for one in a thousand, which is the offender's.
+// flood gives each call a source of its own, but for one in 250, which is the offender's.
 type flood struct {
 	*rig.Rig
 	t                      *testing.T
@@ -59,7 +59,7 @@ func (f *flood) next() generator.Call {
 	for i, n := 0, call.Source%f.paths; i < len(call.Item); i, n = i+1, n/20 {
 		call.Item[i] = 'g' + byte(n%20) // No hexadecimal digit, so that nothing is masked.
 	}
-	if f.calls++; f.calls%1000 == 0 {
+	if f.calls++; f.calls%250 == 0 {
 		call.Source = offender
 		f.offences++
 	}
@@ -74,6 +74,7 @@ func (f *flood) run() {
 		refused += client.Run(200*time.Millisecond, 0).Refused
 	}
 	require.Equal(f.t, f.offences-floodLimit, refused, "the offender stays limited, and nobody else is")
+	require.Positive(f.t, refused)
 	metrics := extauthz.Metrics(f.t)
 	peak, evicted := peakBytes(f.t, extauthz.Server, metrics), metrics.Sum("weir_window_evictions_total")
 	f.t.Logf("%d checks in %.0f s; %d keys evicted; extauthz peaked at %d of %d MiB", f.calls, time.Since(began).Seconds(), evicted, peak>>20, f.budget>>20)
