@@ -69,7 +69,7 @@ func (e *Engine) Decide(request Request, d *Decision) {
 	*d = Decision{AtMs: e.now, Marks: d.Marks[:0], Over: d.Over[:0]}
 	e.judged = e.judged[:0]
 	for _, i := range request.Matches {
-		c := e.policy.counters[i]
+		c := &e.policy.counters[i]
 		entry, over := c.judge(&e.table, c.key(request.Source), e.now)
 		e.judged = append(e.judged, judgement{entry, over})
 		if over {
@@ -83,7 +83,7 @@ func (e *Engine) Decide(request Request, d *Decision) {
 	// A rule that refuses is itself over, so to the others it does not matter which one did.
 	refused := request.Refused || d.Outcome.Refuses()
 	for n, i := range request.Matches {
-		c := e.policy.counters[i]
+		c := &e.policy.counters[i]
 		c.count(&e.table, c.key(request.Source), e.judged[n].entry, e.now, refused || e.judged[n].over)
 	}
 	if len(d.Marks) > 0 {
@@ -123,7 +123,7 @@ func (e *Engine) weight(mark Mark, i int32, source Source) int64 {
 }
 
 func (e *Engine) wait(i int32, source Source) int64 {
-	c := e.policy.counters[i]
+	c := &e.policy.counters[i]
 	return min(c.wait(&e.table, c.key(source), e.now), e.enforcedFor(i))
 }
 

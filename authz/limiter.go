@@ -5,7 +5,7 @@ import "math"
 // Limiter is one rule on one replica, for replay. It starts small and grows up to its budget. It is
 // not safe for concurrent use.
 type Limiter struct {
-	counter *counter
+	counter counter
 	table   table
 	budget  int64
 	now     int64
@@ -22,8 +22,8 @@ func NewLimiter(rule *Rule, budgetBytes int64) *Limiter {
 // Step judges and counts a request that matches the rule's route, and reports whether it is over.
 // An earlier time than the last is taken as the last.
 func (l *Limiter) Step(source Source, atMs int64, refusedByOther bool) (over bool) {
-	c := l.counter
-	if !c.rule.Applies(source) {
+	c := &l.counter
+	if !c.applies(source) {
 		return false
 	}
 	l.now = max(l.now, atMs)
@@ -36,7 +36,7 @@ func (l *Limiter) Step(source Source, atMs int64, refusedByOther bool) (over boo
 // Reset empties the windows and releases their memory.
 func (l *Limiter) Reset() {
 	l.table = newTable(l.budget, func(*counter) { l.evicted++ })
-	l.table.counters = []*counter{nil, l.counter}
+	l.table.counters = []*counter{nil, &l.counter}
 	l.now = math.MinInt64
 }
 

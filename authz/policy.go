@@ -12,7 +12,7 @@ type Grant struct {
 // Policy is an immutable, compiled set of rules.
 type Policy struct {
 	grants   []Grant
-	counters []*counter // By index of grant.
+	counters []counter // By index of grant.
 	bySlot   []*counter
 	matcher  *Matcher
 }
@@ -20,23 +20,23 @@ type Policy struct {
 // NewPolicy compiles grants. A rule keeps its windows if previous, the policy that the same Engine
 // holds, has the very same *Rule. previous is nil for an Engine's first policy.
 func NewPolicy(previous *Policy, grants []Grant) *Policy {
-	p := &Policy{grants: slices.Clone(grants), counters: make([]*counter, len(grants))}
-	kept, slots := map[*Rule]*counter{}, 1
+	p := &Policy{grants: slices.Clone(grants), counters: make([]counter, len(grants))}
+	kept, slots := map[*Rule]uint32{}, 1
 	if previous != nil {
 		slots = len(previous.bySlot)
 		for _, c := range previous.counters {
-			kept[c.rule] = c
+			kept[c.rule] = c.slot
 		}
 	}
 	p.bySlot = make([]*counter, slots)
 	routes := make([]Route, len(grants))
 	for i, grant := range grants {
-		c := kept[grant.Rule]
-		if c == nil {
-			c = newCounter(grant.Rule, uint32(len(p.bySlot)))
+		slot := kept[grant.Rule]
+		if slot == 0 {
+			slot = uint32(len(p.bySlot))
 			p.bySlot = append(p.bySlot, nil)
 		}
-		p.counters[i], p.bySlot[c.slot], routes[i] = c, c, grant.Rule.Route
+		p.counters[i], p.bySlot[slot], routes[i] = newCounter(grant.Rule, slot), &p.counters[i], grant.Rule.Route
 	}
 	p.matcher = NewMatcher(routes)
 	return p
@@ -49,6 +49,6 @@ func (p *Policy) Grants() []Grant { return p.grants }
 // It needs no lock.
 func (p *Policy) Match(scratch []int32, target []byte, source Source) []int32 {
 	return slices.DeleteFunc(p.matcher.Match(scratch, target), func(i int32) bool {
-		return !p.grants[i].Rule.Applies(source)
+		return !p.counters[i].applies(source)
 	})
 }

@@ -102,8 +102,3 @@ func (r Route) Host() string { return r.host }
 
 // Matcher compiles r alone. Its one index is 0.
 func (r Route) Matcher() *Matcher { return NewMatcher([]Route{r}) }
-
-func admits[T text](r *Route, method, host T) bool {
-	return (r.host == "" || r.host == string(host)) &&
-		(r.method == anyMethod || r.method == string(method) || r.method == "GET" && string(method) == "HEAD")
-}

@@ -9,17 +9,24 @@ type counter struct {
 	windowMs uint32
 	blockMs  uint32 // Nonzero for a block rule.
 	byRoute  bool
+	exempts  bool
 }
 
-func newCounter(rule *Rule, slot uint32) *counter {
-	return &counter{
+func newCounter(rule *Rule, slot uint32) counter {
+	return counter{
 		rule:     rule,
 		slot:     slot,
 		limit:    uint32(rule.MaxRequests),
 		windowMs: uint32(rule.WindowSec) * 1000,
 		blockMs:  uint32(rule.BlockSec) * 1000,
 		byRoute:  rule.KeyBy == ByRoute,
+		exempts:  len(rule.Exempt) > 0,
 	}
+}
+
+// applies is Rule.Applies, without reading the rule in the usual case.
+func (c *counter) applies(source Source) bool {
+	return source != NoSource && !c.exempts || c.rule.Applies(source)
 }
 
 func (c *counter) key(source Source) Source {

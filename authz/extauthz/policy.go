@@ -2,7 +2,7 @@ package extauthz
 
 import (
 	"strconv"
-	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -17,9 +17,9 @@ type snapshot struct {
 	byRule  map[*authz.Rule]*ruleState
 }
 
-// ruleState is built on first use, which keeps an update of many rules cheap.
+// ruleState is filled on first use, which keeps an update of many rules cheap.
 type ruleState struct {
-	shadow, enforced func() *standing
+	shadow, enforced atomic.Pointer[standing]
 }
 
 type standing struct {
@@ -27,21 +27,18 @@ type standing struct {
 	exceeded prometheus.Counter
 }
 
-func (s *Service) newRuleState(rule *authz.Rule) *ruleState {
-	in := func(enforced bool) func() *standing {
-		return sync.OnceValue(func() *standing {
-			exceeded := s.metrics.exceeded.WithLabelValues(rule.Name, rule.Action.String(), strconv.FormatBool(enforced))
-			return &standing{newRuleAnswers(rule, enforced), exceeded}
-		})
-	}
-	return &ruleState{in(false), in(true)}
-}
-
-func (r *ruleState) standing(enforced bool) *standing {
+// standing gives the answers and the counter of the i-th rule.
+func (s *Service) standing(policy *snapshot, i int32, enforced bool) *standing {
+	kept := &policy.rules[i].shadow
 	if enforced {
-		return r.enforced()
+		kept = &policy.rules[i].enforced
 	}
-	return r.shadow()
+	if kept.Load() == nil {
+		rule := policy.policy.Grants()[i].Rule
+		exceeded := s.metrics.exceeded.WithLabelValues(rule.Name, rule.Action.String(), strconv.FormatBool(enforced))
+		kept.Store(&standing{newRuleAnswers(rule, enforced), exceeded})
+	}
+	return kept.Load()
 }
 
 // SetPolicy replaces the rules. A rule keeps its windows if the same *authz.Rule is passed again.
@@ -57,7 +54,7 @@ func (s *Service) SetPolicy(version int64, grants []authz.Grant) {
 	for i, grant := range grants {
 		state := old.byRule[grant.Rule]
 		if state == nil {
-			state = s.newRuleState(grant.Rule)
+			state = &ruleState{}
 		}
 		next.rules[i], next.byRule[grant.Rule] = state, state
 	}

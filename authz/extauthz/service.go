@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
-	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -20,7 +19,9 @@ import (
 
 const (
 	// sweepStep is how many entries are swept in one hold of the lock.
-	sweepStep = 512
+	sweepStep = 1024
+	// sweepPause is a sleep, since a goroutine that only yields keeps its core from polling the network.
+	sweepPause = 200 * time.Microsecond
 	// deadlineMargin is how long before the Check's deadline a delay ends.
 	deadlineMargin   = 50 * time.Millisecond
 	maxDetailsPerSec = 200
@@ -183,10 +184,10 @@ func (s *Service) act(ctx context.Context, c *call, policy *snapshot) *Answer {
 		return allow
 	}
 	for n, i := range d.Over {
-		policy.rules[i].standing(d.Marks[n].Enforced).exceeded.Inc()
+		s.standing(policy, i, d.Marks[n].Enforced).exceeded.Inc()
 	}
 	i := d.Over[d.Decisive]
-	answers := policy.rules[i].standing(d.Marks[d.Decisive].Enforced)
+	answers := s.standing(policy, i, d.Marks[d.Decisive].Enforced)
 	switch {
 	case d.Outcome == authz.Reject:
 		return answers.reject(d.RetryAfterMs, isGRPC(c.request.Header("content-type")))
@@ -222,7 +223,7 @@ func (s *Service) Sweep() {
 		s.mu.Lock()
 		s.engine.Sweep(s.config.NowMs(), sweepStep)
 		s.mu.Unlock()
-		runtime.Gosched()
+		time.Sleep(sweepPause)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"text/tabwriter"
@@ -24,8 +25,10 @@ var (
 )
 
 const (
-	noLimit   = 1_000_000
-	fixedRate = 5000
+	noLimit      = 1_000_000
+	fixedRate    = 5000
+	latencyTurns = 15
+	latencyTurn  = 400 * time.Millisecond
 	// settle lets the audit of a round reach history, inside the CPU that is counted.
 	settle = 400 * time.Millisecond
 )
@@ -35,6 +38,9 @@ const (
 func compare(b *testing.B, latency bool, subjects ...*subject) {
 	pin(b, os.Getpid(), generatorCore)
 	defer pin(b, os.Getpid(), fmt.Sprint("0-", runtime.NumCPU()-1))
+	// A second thread, or the collector, would take the generator's core for milliseconds at a time.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	for _, s := range subjects {
 		// Until nearly every source has been seen.
 		for sent := 0; sent < s.warmUp; {
@@ -56,10 +62,16 @@ func compare(b *testing.B, latency bool, subjects ...*subject) {
 			f.cpu, f.done = f.cpu+s.cpu(b)-before, f.done+got.Done
 			f.rate = append(f.rate, float64(got.Done)/got.Elapsed.Seconds())
 			require.InDelta(b, s.refusedShare, float64(got.Refused)/float64(got.Done), 0.03, "%s: share rejected", s.name)
-			if latency {
-				got = s.load.Run(*roundTime/2, fixedRate)
-				f.p50, f.p99 = append(f.p50, got.Percentile(0.5)), append(f.p99, got.Percentile(0.99))
-			}
+		}
+	}
+	for _, s := range subjects {
+		s.yield(b)
+	}
+	// Many short turns, so that a pause of the machine spoils one and the median ignores it.
+	for turn := 0; latency && turn < latencyTurns; turn++ {
+		for i, s := range subjects {
+			got, f := s.load.Run(latencyTurn, fixedRate), &all[i]
+			f.p50, f.p99 = append(f.p50, got.Percentile(0.5)), append(f.p99, got.Percentile(0.99))
 		}
 	}
 

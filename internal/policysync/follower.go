@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime"
 	"sync"
 	"time"
 
@@ -123,8 +122,7 @@ func (f *follower) poll(ctx context.Context) (reason string, err error) {
 	case policy.GetVersion() == f.ledger.version && f.ledger.version != 0:
 		return "", nil
 	}
-	// Yielding lets checks run between rules, even on one core.
-	if err := f.ledger.accept(policy, now, runtime.Gosched); errors.Is(err, errStale) {
+	if err := f.ledger.accept(policy, now); errors.Is(err, errStale) {
 		return "stale", err
 	} else if err != nil {
 		return "broken", err

@@ -56,7 +56,7 @@ func TestEnforcementShrinksButNeverExtends(t *testing.T) {
 	} {
 		var l ledger
 		for _, s := range c.steps {
-			require.NoError(t, l.accept(s.policy, s.now, func() {}), name)
+			require.NoError(t, l.accept(s.policy, s.now), name)
 		}
 		require.Equal(t, c.until, l.grants()[0].EnforceUntilMs, name)
 	}
@@ -64,7 +64,7 @@ func TestEnforcementShrinksButNeverExtends(t *testing.T) {
 
 func TestAGrantEndsAcrossASuspend(t *testing.T) {
 	var l ledger
-	require.NoError(t, l.accept(policy(2, 2, 11_000, 10_000), instant{1000, 1000}, func() {}))
+	require.NoError(t, l.accept(policy(2, 2, 11_000, 10_000), instant{1000, 1000}))
 	require.False(t, l.expire(instant{2000, 10_999}))
 	require.True(t, l.expire(instant{2001, 11_000}))
 	require.Zero(t, l.grants()[0].EnforceUntilMs)

@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"example.com/weir/authz"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
 
 const (
-	maxGrantMs = int64(24 * time.Hour / time.Millisecond)
-	maxRules   = 50_000
+	maxGrantMs    = int64(24 * time.Hour / time.Millisecond)
+	rulesPerPause = 500
+	maxRules      = 50_000
 )
 
 // ledger turns policies into grants, such that enforcement can shrink but never extend: a grant is
@@ -26,7 +25,7 @@ type ledger struct {
 }
 
 type held struct {
-	definition   *weirv1.Rule
+	revision     revision
 	rule         *authz.Rule
 	grantVersion int64
 	untilMs      int64 // On the monotonic clock; 0 in shadow.
@@ -39,7 +38,7 @@ type instant struct{ monotonicMs, wallMs int64 }
 var errStale = errors.New("the policy is older than one already seen")
 
 // accept takes a policy, or leaves the ledger as it was.
-func (l *ledger) accept(policy *weirv1.Policy, now instant, pause func()) error {
+func (l *ledger) accept(policy *weirv1.Policy, now instant) error {
 	switch {
 	case policy.GetVersion() < 1:
 		return errors.New("the policy has no version")
@@ -53,8 +52,10 @@ func (l *ledger) accept(policy *weirv1.Policy, now instant, pause func()) error 
 		inHand[h.rule.ID] = h
 	}
 	rules, seen := make([]held, 0, len(policy.GetRules())), make(map[int64]bool, len(policy.GetRules()))
-	for _, offered := range policy.GetRules() {
-		pause()
+	for i, offered := range policy.GetRules() {
+		if i%rulesPerPause == rulesPerPause-1 {
+			time.Sleep(time.Microsecond) // Lets checks run, even on one core.
+		}
 		id := offered.GetRule().GetId()
 		if id == 0 || seen[id] || offered.GetRule().GetName() == "" {
 			return fmt.Errorf("rule %q has no name, or no id of its own", offered.GetRule().GetName())
@@ -72,8 +73,8 @@ func (l *ledger) accept(policy *weirv1.Policy, now instant, pause func()) error 
 
 func (l *ledger) hold(offered *weirv1.PolicyRule, old held, now instant) (h held, err error) {
 	spec := offered.GetRule()
-	h = held{definition: spec, rule: old.rule, grantVersion: offered.GetGrantVersion()}
-	if old.rule == nil || !sameRevision(old.definition, spec) {
+	h = held{revision: revisionOf(spec), rule: old.rule, grantVersion: offered.GetGrantVersion()}
+	if old.rule == nil || old.revision != h.revision {
 		if h.rule, err = authz.NewRule(spec); err != nil {
 			return held{}, err
 		}
@@ -95,11 +96,14 @@ func (l *ledger) hold(offered *weirv1.PolicyRule, old held, now instant) (h held
 	return h, nil
 }
 
-// sameRevision also compares when the revision began, since a restored database can number a
-// different definition the same.
-func sameRevision(a, b *weirv1.Rule) bool {
-	return a.GetRevision() == b.GetRevision() && a.GetSinceVersion() == b.GetSinceVersion() &&
-		proto.Equal(a.GetCreatedAt(), b.GetCreatedAt())
+// revision also says when it began, since a restored database can number a different definition the same.
+type revision struct {
+	number                  int32
+	sinceVersion, createdMs int64
+}
+
+func revisionOf(spec *weirv1.Rule) revision {
+	return revision{spec.GetRevision(), spec.GetSinceVersion(), spec.GetCreatedAt().AsTime().UnixMilli()}
 }
 
 // expire ends the grants that the wall clock has passed, and reports whether any was still running.
