@@ -8,7 +8,6 @@ type Engine struct {
 	policy *Policy
 	table  table
 	now    int64
-	judged []judgement
 }
 
 type judgement struct {
@@ -40,6 +39,8 @@ type Decision struct {
 	Decisive int
 	// RetryAfterMs is, for Reject, how long until no enforced rule would refuse this client.
 	RetryAfterMs int64
+
+	judged []judgement
 }
 
 // NewEngine starts with no rules. evicted, which may be nil, is told of each live key that the
@@ -65,13 +66,14 @@ func (e *Engine) Install(policy *Policy) {
 
 // Decide judges all matching rules, then counts. An earlier time than the last is taken as the last.
 func (e *Engine) Decide(request Request, d *Decision) {
-	e.now = max(e.now, request.AtMs)
-	*d = Decision{AtMs: e.now, Marks: d.Marks[:0], Over: d.Over[:0]}
-	e.judged = e.judged[:0]
+	if request.AtMs > e.now { // Seldom written, so that cores can share the Engine's cache line.
+		e.now = request.AtMs
+	}
+	*d = Decision{AtMs: e.now, Marks: d.Marks[:0], Over: d.Over[:0], judged: d.judged[:0]}
 	for _, i := range request.Matches {
 		c := &e.policy.counters[i]
 		entry, over := c.judge(&e.table, c.key(request.Source), e.now)
-		e.judged = append(e.judged, judgement{entry, over})
+		d.judged = append(d.judged, judgement{entry, over})
 		if over {
 			mark := Mark{c.rule.ID, c.rule.Revision, c.rule.Action, e.enforcedFor(i) > 0}
 			d.Marks, d.Over = append(d.Marks, mark), append(d.Over, i)
@@ -84,7 +86,7 @@ func (e *Engine) Decide(request Request, d *Decision) {
 	refused := request.Refused || d.Outcome.Refuses()
 	for n, i := range request.Matches {
 		c := &e.policy.counters[i]
-		c.count(&e.table, c.key(request.Source), e.judged[n].entry, e.now, refused || e.judged[n].over)
+		c.count(&e.table, c.key(request.Source), d.judged[n].entry, e.now, refused || d.judged[n].over)
 	}
 	if len(d.Marks) > 0 {
 		e.explain(request, d)

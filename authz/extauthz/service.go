@@ -56,6 +56,8 @@ type Service struct {
 	// details counts the requests that were sampled in detailSecond.
 	details, detailSecond atomic.Int64
 
+	// Every check writes the lock, so it shares no cache line with what every check reads.
+	_      [64]byte
 	mu     sync.Mutex
 	engine *authz.Engine
 }

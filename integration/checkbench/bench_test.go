@@ -102,10 +102,14 @@ func BenchmarkService(b *testing.B) {
 }
 
 func BenchmarkRules(b *testing.B) {
-	spread := generator.Mix{Sources: 100_000, Services: 10_000}
-	compare(b, false,
-		weir(b, "1 rule", startWeir(b, 1, noLimit, false), spread),
-		weir(b, "10,000 rules", startWeir(b, 10_000, noLimit, false), spread))
+	for _, services := range []int{100, 10_000} {
+		b.Run(fmt.Sprintf("traffic on %d routes", services), func(b *testing.B) {
+			spread := generator.Mix{Sources: 100_000, Services: services}
+			compare(b, false,
+				weir(b, "1 rule", startWeir(b, 1, noLimit, false), spread),
+				weir(b, "10,000 rules", startWeir(b, 10_000, noLimit, false), spread))
+		})
+	}
 }
 
 func BenchmarkSources(b *testing.B) {

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"example.com/weir/authz"
 	weirv1 "example.com/weir/proto/weir/v1"
 )
@@ -13,36 +15,39 @@ const (
 	Format = 1
 
 	maxBatchRequests  = 8192
-	maxBatchBytes     = 512 << 10
+	maxBatchBytes     = 320 << 10
 	maxRequestIDBytes = 64
 	maxUserAgentBytes = 256
 
 	// What parts of a batch take in memory, beyond their text.
-	batchOverhead   = 512
-	requestOverhead = 24
-	itemOverhead    = 80
+	batchOverhead = 512
+	rowBytes      = 24
+	itemOverhead  = 80
 )
 
-// batch is an AuditBatch that is being filled, or waiting to be sent.
+// batch is an AuditBatch that is being filled, or waiting to be sent. Its requests are rows until
+// then, so that adding one, under the Check service's lock, writes to few cache lines.
 type batch struct {
 	*weirv1.AuditBatch
-	lastMs   int64
-	bytes    int64
-	pending  int // Requests whose webhook verdict is still to come.
+	rows     []row
+	bytes    int64 // Apart from the rows.
+	pending  int   // Requests whose webhook verdict is still to come.
 	targets  map[string]uint32
 	verdicts map[string]uint32
 	evicted  map[*authz.Rule]*weirv1.AuditEviction
-	key      []byte
 }
 
-func (b *batch) full() bool { return len(b.Sources) >= maxBatchRequests || b.bytes >= maxBatchBytes }
+type row struct {
+	atMs            int64
+	source          authz.Source
+	target, verdict uint32
+}
+
+func (b *batch) full() bool { return len(b.rows) >= maxBatchRequests || b.bytes >= maxBatchBytes }
+
+func (b *batch) size() int64 { return b.bytes + int64(cap(b.rows))*rowBytes }
 
 func (b *batch) add(atMs int64, source authz.Source, target []byte, verdict *authz.Verdict) {
-	if len(b.Sources) == 0 {
-		// The request read the clock before it got the lock, so it can precede the batch.
-		b.StartMs = min(b.StartMs, atMs)
-		b.lastMs = b.StartMs
-	}
 	index, known := b.targets[string(target)]
 	if !known {
 		index = uint32(len(b.Targets))
@@ -50,18 +55,30 @@ func (b *batch) add(atMs int64, source authz.Source, target []byte, verdict *aut
 		b.targets[b.Targets[index]] = index
 		b.bytes += int64(len(target)) + itemOverhead
 	}
-	b.TimeDeltaMs = append(b.TimeDeltaMs, uint32(atMs-b.lastMs))
-	b.Sources = append(b.Sources, uint64(source))
-	b.TargetIndex = append(b.TargetIndex, index)
-	b.VerdictIndex = append(b.VerdictIndex, b.verdictIndex(verdict))
-	b.lastMs = atMs
-	b.bytes += requestOverhead
+	b.rows = append(b.rows, row{atMs, source, index, b.verdictIndex(verdict)})
+}
+
+// finished is the batch as columns. It must be sealed, with no verdict pending.
+func (b *batch) finished() *weirv1.AuditBatch {
+	out, n := proto.CloneOf(b.AuditBatch), len(b.rows)
+	if n == 0 {
+		return out
+	}
+	// A request reads the clock before it gets the lock, so it can precede its batch.
+	out.StartMs, out.EndMs = min(out.StartMs, b.rows[0].atMs), max(out.EndMs, b.rows[n-1].atMs)
+	out.TimeDeltaMs, out.Sources, out.TargetIndex, out.VerdictIndex = make([]uint32, n), make([]uint64, n), make([]uint32, n), make([]uint32, n)
+	lastMs := out.StartMs
+	for i, r := range b.rows {
+		out.TimeDeltaMs[i], out.Sources[i], out.TargetIndex[i], out.VerdictIndex[i] = uint32(r.atMs-lastMs), uint64(r.source), r.target, r.verdict
+		lastMs = r.atMs
+	}
+	return out
 }
 
 // addDetail belongs to the request that was added last.
 func (b *batch) addDetail(requestID, userAgent []byte) {
 	detail := &weirv1.AuditDetail{
-		Index:     uint32(len(b.Sources) - 1),
+		Index:     uint32(len(b.rows) - 1),
 		RequestId: cut(requestID, maxRequestIDBytes),
 		UserAgent: cut(userAgent, maxUserAgentBytes),
 	}
@@ -79,12 +96,13 @@ func (b *batch) verdictIndex(v *authz.Verdict) uint32 {
 		return 0
 	}
 	// Within one policy, an id implies the revision and the action.
-	b.key = append(binary.AppendUvarint(b.key[:0], uint64(len(v.Marks))), bit(v.Unheld), bit(v.Refused))
+	var scratch [64]byte
+	key := append(binary.AppendUvarint(scratch[:0], uint64(len(v.Marks))), bit(v.Unheld), bit(v.Refused))
 	for _, mark := range v.Marks {
-		b.key = append(binary.LittleEndian.AppendUint64(b.key, uint64(mark.RuleID)), bit(mark.Enforced))
+		key = append(binary.LittleEndian.AppendUint64(key, uint64(mark.RuleID)), bit(mark.Enforced))
 	}
-	b.key = append(b.key, v.Webhook...)
-	if index := b.verdicts[string(b.key)]; index != 0 {
+	key = append(key, v.Webhook...)
+	if index := b.verdicts[string(key)]; index != 0 {
 		return index
 	}
 	verdict := &weirv1.AuditVerdict{Unheld: v.Unheld, Webhook: v.Webhook, Refused: v.Refused}
@@ -94,7 +112,7 @@ func (b *batch) verdictIndex(v *authz.Verdict) uint32 {
 		})
 	}
 	b.Verdicts = append(b.Verdicts, verdict)
-	b.verdicts[string(b.key)] = uint32(len(b.Verdicts))
+	b.verdicts[string(key)] = uint32(len(b.Verdicts))
 	b.bytes += int64(1+len(v.Marks)) * itemOverhead
 	return uint32(len(b.Verdicts))
 }

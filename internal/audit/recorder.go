@@ -72,7 +72,7 @@ func NewRecorder(config RecorderConfig) *Recorder {
 		defer r.mu.Unlock()
 		return float64(r.queuedBytes)
 	})
-	r.openAfterLocked(&weirv1.AuditBatch{Run: 1 + rand.Int64N(math.MaxInt64)})
+	r.openAfterLocked(&batch{AuditBatch: &weirv1.AuditBatch{Run: 1 + rand.Int64N(math.MaxInt64)}})
 	return r
 }
 
@@ -96,14 +96,14 @@ func (r *Recorder) Record(e *extauthz.Entry) func(string) {
 
 func (r *Recorder) settlerLocked(b *batch, verdict authz.Verdict) func(string) {
 	b.pending++
-	index := len(b.Sources) - 1
+	index := len(b.rows) - 1
 	verdict.Marks = slices.Clone(verdict.Marks)
 	return func(webhook string) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		verdict.Webhook = webhook
 		bytes := b.bytes
-		b.VerdictIndex[index] = b.verdictIndex(&verdict)
+		b.rows[index].verdict = b.verdictIndex(&verdict)
 		b.bytes = bytes // The queue may have counted it already.
 		b.pending--
 	}
@@ -127,17 +127,15 @@ func (r *Recorder) Evicted(rule *authz.Rule) {
 	r.open.addEviction(rule)
 }
 
-func (r *Recorder) openAfterLocked(previous *weirv1.AuditBatch) {
-	room := min(len(previous.Sources)*9/8, maxBatchRequests)
+func (r *Recorder) openAfterLocked(previous *batch) {
 	r.open = &batch{
 		AuditBatch: &weirv1.AuditBatch{
 			Format: Format, Replica: r.config.Replica, Protection: r.config.Protection,
-			Run: previous.Run, Sequence: previous.Sequence + 1, FirstIndex: previous.FirstIndex + int64(len(previous.Sources)),
+			Run: previous.Run, Sequence: previous.Sequence + 1, FirstIndex: previous.FirstIndex + int64(len(previous.rows)),
 			PolicyVersion: previous.PolicyVersion, Epoch: previous.Epoch, ClockOffsetMs: previous.ClockOffsetMs,
-			StartMs:     r.config.NowMs() + previous.ClockOffsetMs,
-			TimeDeltaMs: make([]uint32, 0, room), Sources: make([]uint64, 0, room),
-			TargetIndex: make([]uint32, 0, room), VerdictIndex: make([]uint32, 0, room),
+			StartMs: r.config.NowMs() + previous.ClockOffsetMs,
 		},
+		rows:     make([]row, 0, min(len(previous.rows)*9/8, maxBatchRequests)),
 		bytes:    batchOverhead,
 		targets:  make(map[string]uint32, len(previous.Targets)),
 		verdicts: map[string]uint32{},
@@ -147,10 +145,9 @@ func (r *Recorder) openAfterLocked(previous *weirv1.AuditBatch) {
 
 func (r *Recorder) sealLocked() {
 	b := r.open
-	r.openAfterLocked(b.AuditBatch)
-	b.EndMs, b.targets = max(b.lastMs, r.open.StartMs), nil
-	b.bytes += int64(cap(b.Sources)-len(b.Sources)) * requestOverhead
-	r.queue, r.queuedBytes = append(r.queue, b), r.queuedBytes+b.bytes
+	r.openAfterLocked(b)
+	b.EndMs, b.targets = r.open.StartMs, nil
+	r.queue, r.queuedBytes = append(r.queue, b), r.queuedBytes+b.size()
 	r.trimLocked()
 	select {
 	case r.wake <- struct{}{}:
@@ -160,8 +157,8 @@ func (r *Recorder) sealLocked() {
 
 func (r *Recorder) trimLocked() {
 	for r.queuedBytes > r.config.BufferBytes && len(r.queue) > 1 {
-		r.lost.Add(float64(len(r.queue[0].Sources)))
-		r.queuedBytes -= r.queue[0].bytes
+		r.lost.Add(float64(len(r.queue[0].rows)))
+		r.queuedBytes -= r.queue[0].size()
 		r.queue[0], r.queue = nil, r.queue[1:]
 	}
 }
@@ -175,7 +172,7 @@ func (r *Recorder) tick(announced int64) (version int64) {
 	drift := offset - b.ClockOffsetMs
 	stepped := max(drift, -drift) > clockStepMs
 	quietFor := r.config.NowMs() + b.ClockOffsetMs - b.StartMs
-	if stepped || len(b.Sources) > 0 || b.PolicyVersion != announced || quietFor >= heartbeatMs {
+	if stepped || len(b.rows) > 0 || b.PolicyVersion != announced || quietFor >= heartbeatMs {
 		r.sealLocked()
 	}
 	if stepped {
@@ -231,7 +228,7 @@ func (r *Recorder) flush(ctx context.Context, sink Sink) error {
 		}
 		batches, requests := make([]*weirv1.AuditBatch, len(taken)), 0
 		for i, b := range taken {
-			batches[i], requests = b.AuditBatch, requests+len(b.Sources)
+			batches[i], requests = b.finished(), requests+len(b.rows)
 		}
 		attempt, cancel := context.WithTimeout(ctx, sendTimeout)
 		err := sink.Ingest(attempt, batches)
@@ -250,7 +247,7 @@ func (r *Recorder) take() []*batch {
 	defer r.mu.Unlock()
 	var taken []*batch
 	for len(r.queue) > 0 && r.queue[0].pending == 0 && len(taken) < batchesPerSend {
-		taken, r.queuedBytes = append(taken, r.queue[0]), r.queuedBytes-r.queue[0].bytes
+		taken, r.queuedBytes = append(taken, r.queue[0]), r.queuedBytes-r.queue[0].size()
 		r.queue[0], r.queue = nil, r.queue[1:]
 	}
 	return taken
@@ -260,7 +257,7 @@ func (r *Recorder) putBack(taken []*batch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, b := range taken {
-		r.queuedBytes += b.bytes
+		r.queuedBytes += b.size()
 	}
 	r.queue = append(taken, r.queue...)
 	r.trimLocked()
