@@ -3,6 +3,7 @@ package authz
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -22,6 +23,9 @@ const (
 	anyMethod     = "*"
 	maxRouteBytes = 4096
 )
+
+// foreignSyntax is how other routers write a variable or a pattern. As a literal it would match nothing.
+var foreignSyntax = regexp.MustCompile(`^:|^<[\w:]+>$|\[.*\]|[\^|\\]`)
 
 // ParseRoute reads a route such as "POST /users/{id}/**"; a bare template means any method. host may
 // be empty. An error is a *FieldError.
@@ -70,7 +74,7 @@ func parseTemplate(route string) (Route, error) {
 			r.rest = true
 		case isVariable(part):
 			r.segments = append(r.segments, "")
-		case strings.ContainsAny(part, "*{}<>[]^|\\") || part[0] == ':':
+		case strings.ContainsAny(part, "*{}") || foreignSyntax.MatchString(part):
 			return Route{}, fmt.Errorf("has the segment %q: use {name} for one whole segment, or a final ** for any rest", part)
 		case literal == "." || literal == "..":
 			return Route{}, errors.New("must have no dot segments")

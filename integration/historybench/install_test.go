@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -46,8 +47,12 @@ type install struct {
 }
 
 func newInstall(t testing.TB, size size) *install {
+	var refused sync.Map // An empty event is refused once, so that its redrive succeeds.
 	r := rig.New(t, rig.Options{App: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength == 0 {
+		if r.ContentLength > 0 {
+			return
+		}
+		if _, again := refused.LoadOrStore(r.Header.Get("Webhook-Id"), true); !again {
 			w.WriteHeader(http.StatusBadRequest)
 		}
 	})})

@@ -76,6 +76,9 @@ func (s *server) try(token, call, body string) (int, string, error) {
 		return 0, "", err
 	}
 	request.Close = true
+	if len(body) > 1<<20 {
+		request.Header.Set("Expect", "100-continue") // As curl does, so that a refusal does not cut the upload short.
+	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // As curl -d does.
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
