@@ -28,6 +28,11 @@ func (a Action) String() string {
 	return "unknown"
 }
 
+var pastTenses = map[string]string{"allow": "allowed", "delay": "delayed", "reject": "rejected", "block": "blocked"}
+
+// PastTense gives "rejected" for the action named "reject", and so on; "" for any other name.
+func PastTense(action string) string { return pastTenses[action] }
+
 // Refuses reports whether a keeps a request from its upstream.
 func (a Action) Refuses() bool { return a >= Reject }
 

@@ -89,7 +89,7 @@ func (r *replay) evictionWarnings() warnings {
 	var w warnings
 	if keys := r.evictedLive(); keys > 0 {
 		w.addf("evictions", "Replicas reached their memory budget and evicted %s of this rule, so they may have let through requests that replay counts as %s.",
-			count(keys, "live key"), pastTense[r.rule.Action])
+			count(keys, "live key"), authz.PastTense(r.rule.Action.String()))
 	}
 	if keys := r.evictedInReplay(); keys > 0 {
 		w.addf("replay-evictions", "Replay reached its memory budget and evicted %s, so the true counts may be higher.", count(keys, "live key"))

@@ -12,12 +12,10 @@ import (
 
 const day = 24 * time.Hour
 
-var pastTense = map[authz.Action]string{authz.Delay: "delayed", authz.Reject: "rejected", authz.Block: "blocked"}
-
 // reportSentence is the first line of a report. addressless counts the affected requests that had
 // no source.
 func reportSentence(rule *authz.Rule, coverage *Coverage, matched int64, affected span, sources, addressless int64) string {
-	verb := pastTense[rule.Action]
+	verb := authz.PastTense(rule.Action.String())
 	if matched == 0 && coverage.empty() {
 		return fmt.Sprintf("No traffic has been recorded yet, so this rule would have %s nothing.", verb)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"example.com/weir/authz"
 	"example.com/weir/internal/panel/chart"
 	"example.com/weir/internal/ruletext"
 	weirv1 "example.com/weir/proto/weir/v1"
@@ -31,7 +32,7 @@ func trafficChart(overview *weirv1.Overview) chart.Chart {
 }
 
 func reportChart(report *weirv1.Report) chart.Chart {
-	series := []chart.Series{requestSeries, {Name: capital(pastTense[report.GetRule().GetAction()]) + " in replay", Class: "replay"}}
+	series := []chart.Series{requestSeries, {Name: capital(authz.PastTense(report.GetRule().GetAction())) + " in replay", Class: "replay"}}
 	if report.GetLive() != nil {
 		series = append(series, wouldSeries, didSeries)
 	}
@@ -44,7 +45,7 @@ func reportChart(report *weirv1.Report) chart.Chart {
 
 func curveChart(curve *weirv1.Curve, rule *weirv1.Rule) chart.Chart {
 	var points []chart.Point
-	verb, window := pastTense[rule.GetAction()], ruletext.Seconds(rule.GetWindowSec())
+	verb, window := authz.PastTense(rule.GetAction()), ruletext.Seconds(rule.GetWindowSec())
 	for _, p := range curve.GetPoints() {
 		points = append(points, chart.Point{Limit: p.GetMaxRequests(), Value: p.GetAffected(), Tip: fmt.Sprintf("Limit of %s per %s\n%s %s\nfrom %s",
 			ruletext.Number(p.GetMaxRequests()), window, ruletext.Counted(p.GetAffected(), "request"), verb, ruletext.Counted(p.GetSources(), "source"))})

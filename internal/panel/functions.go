@@ -34,7 +34,7 @@ var functions = template.FuncMap{
 	"capital": capital,
 	"effect":  effect,
 	"deed":    func(action string) string { return cmp.Or(deeds[action], action) },
-	"past":    func(action string) string { return pastTense[action] },
+	"past":    authz.PastTense,
 	"minute":  func(t *timestamppb.Timestamp) moment { return moment{t, "2 Jan 15:04"} },
 	"second":  func(t *timestamppb.Timestamp) moment { return moment{t, "2 Jan 15:04:05"} },
 	"date":    func(t *timestamppb.Timestamp) moment { return moment{t, dateLayout} },
@@ -49,8 +49,6 @@ var functions = template.FuncMap{
 }
 
 const dateLayout = "2 Jan 2006 15:04"
-
-var pastTense = map[string]string{"allow": "allowed", "delay": "delayed", "reject": "rejected", "block": "blocked"}
 
 // deeds words the actions of the change log.
 var deeds = map[string]string{
